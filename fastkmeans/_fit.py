@@ -137,6 +137,7 @@ def _in_turn(
 def _together(
     problem: Problem, k: int, init: Any, starts: int, stopping: Stopping, stream: Stream, workers: int
 ) -> Iterator[_Costed]:
+    problem.screen.fill_cache()  # the starts then only read it
     seedings = (deferred_centers(problem, k, init, stream) for _ in range(starts))
     return side_by_side(lambda seed: _fit_once(problem, seed(), stopping, None, ""), seedings, workers)
 

@@ -69,7 +69,7 @@ class Problem:
         self.metric = metric
         self.trim, self.core = 0, data  # rows to leave out, and the data less its likely outliers
         self.screen = kernels.screen_for(data)
-        self.screen.fill_cache(self._plan(k)[1] if cached else 0)
+        self.screen.reserve_cache(self._plan(k)[1] if cached else 0)
 
     def _plan(self, k: int) -> tuple[int, int]:
         return plan(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -83,7 +84,8 @@ def deferred_centers(problem: Problem, k: int, init: Any, stream: Stream) -> Cal
         return lambda: centers
     trials = _default_trials(k)
     draws = stream.random(1 + (k - 1) * trials)
-    return lambda: problem.data.members(kernels.Seeder(problem.screen, k, trials, problem.core).run(draws))
+    seeder = partial(kernels.Seeder, problem.screen, k, trials, problem.core, alone=False)
+    return lambda: problem.data.members(seeder().run(draws))
 
 
 def random_rows(problem: Problem, k: int, stream: Stream) -> NDArray[np.intp]:

@@ -16,8 +16,8 @@ def assert_pruning_is_invisible(X, k, metric, cached_share=1.0):
     """Step a pruned partition beside one that forgets its bounds before every pass."""
     pruned_problem, plain_problem = (prepare(as_table(X), k, Options(center="mean", **metric)) for _ in "ab")
     screen = pruned_problem.screen
-    screen.fill_cache(int(len(X) * cached_share) * 4 * screen.words)
-    assert screen.cached == int(len(X) * cached_share)
+    screen.reserve_cache(int(len(X) * cached_share) * 4 * screen.words)
+    assert screen.capacity == int(len(X) * cached_share)
     usable = np.delete(X, plain_problem.dropped_rows, axis=0)
     pruned, plain = pruned_problem.partition(usable[:k]), plain_problem.partition(usable[:k])
     rows = np.arange(len(X))

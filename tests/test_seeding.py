@@ -13,10 +13,9 @@ from fastkmeans._seeding import plusplus_rows
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def assert_plain_seeds(X, k, metric, weights=None, seed=0, cached=True):
+def assert_plain_seeds(X, k, metric, weights=None, seed=0, cached_share=1):
     problem = prepare(as_table(X), k, Options(sample_weight=weights, **metric))
-    if not cached:
-        problem.screen.fill_cache(0)
+    problem.screen.reserve_cache(int(len(X) * cached_share) * 4 * problem.screen.words)
     rows = plusplus_rows(problem, k, np.random.RandomState(seed))
     expected = oracle.greedy_plusplus(X, k, seed, weights, scale=problem.metric.scale, **metric)
     # Copies of a point are the same seed.
@@ -41,9 +40,24 @@ def test_seeds_are_the_same_on_hard_rows(metric, kind, d):
     assert_plain_seeds(X, 10, metric, np.random.default_rng(0).uniform(0.5, 2, len(X)))
 
 
-@pytest.mark.parametrize("d", [4, 20])
-def test_seeds_are_the_same_without_cached_codes(metric, d):
-    assert_plain_seeds(oracle.rows_for(metric["metric"], 300, d), 8, metric, cached=False)
+@pytest.mark.parametrize("cached_share", [0, 0.6])
+@pytest.mark.parametrize("d", [4, 20, 140])
+def test_seeds_are_the_same_with_few_cached_codes(metric, d, cached_share):
+    assert_plain_seeds(oracle.rows_for(metric["metric"], 700, d), 8, metric, cached_share=cached_share)
+
+
+@pytest.mark.parametrize("d", [2, 12])
+def test_a_partition_outlives_a_seeding_that_borrows_its_codes(d):
+    X = oracle.blobs(3000, d, count=40)
+    problem = prepare(as_table(X), 60, Options())
+    partition = problem.partition(X[:60])
+    for k in (6, 60):  # only the longer seeding goes on to list rows, and so gives the codes back
+        partition.assign()
+        partition.update()
+        rows = plusplus_rows(problem, k, np.random.RandomState(0))
+        assert_array_equal(rows, oracle.greedy_plusplus(X, k, 0, None))
+        partition.assign()
+        oracle.assert_nearest(X, partition.centers(), partition.tally().labels, "euclidean")
 
 
 @pytest.mark.parametrize("seed", range(3))

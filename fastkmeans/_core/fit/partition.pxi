@@ -101,6 +101,7 @@ cdef class Partition:
                 self.group_drift[self.book.group_of[center]], self.drift[center]
             )
         self.book.publish()
+        self.search.screen.fill_cache()
         self.loosens_locally = self.locality is not None and not self.fresh and self.locality.survey(self)
         parallel_for(assign_task, <void*>self, self.search.blocks, self.data.threads)
         if self.trimmer is not None:

@@ -12,14 +12,6 @@ cdef enum:
     SEED_BLOCKS = 16
     SMALLEST_SEED_BLOCK = 256
 
-cdef float GAIN_ROUNDING = 2e-5  # covers a block's float32 sums
-
-
-cdef struct SeedWorkspace:
-    Scorer scorer
-    int32_t* listed
-    Floats* gains  # [candidate][estimate, margin]
-
 
 @cython.final
 cdef class Seeder:
@@ -27,60 +19,41 @@ cdef class Seeder:
     cdef Dataset data, core
     cdef readonly object seeds  # row indices
     cdef Py_ssize_t* seed_rows
-    cdef Py_ssize_t n_seeds, trials, blocks, block_rows
+    cdef Py_ssize_t trials, blocks, block_rows
     cdef Potential potential  # holds each row's cost to its nearest seed
-    cdef float* reach  # the same as a distance on the screen, rounded up; -1 for rows that do not count
-    cdef int32_t* nearest
-    cdef float* clearance  # by seed: rows within this of it are nearer to it than to any candidate
-    cdef float* seed_codes
+    cdef Gains gains
     cdef Py_ssize_t* candidates
-    cdef Targets candidate_codes
-    cdef int32_t* scanned  # by block: the rows that the triangle inequality could not rule out
-    cdef Py_ssize_t* scanned_counts
-    cdef uint32_t* prospects  # [block][pack of those rows][candidate]: a bit for each that it might take
-    cdef double* estimates  # [block][candidate][estimate, margin]
     cdef double* remaining  # by block: what the rivals' prospects would cost with the candidate on trial
     cdef uint8_t* rivals  # by candidate: whether it may be the best
     cdef double* trial_point  # followed by scratch for coding it
     cdef Py_ssize_t on_trial
     cdef bint committing
-    cdef SeedWorkspace* workspaces
+    cdef Buffers points, lists
     cdef Arena arena
 
-    def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Dataset core=None):
-        """Only the rows that count in `core`, by default the screen's dataset, have a say."""
+    def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Dataset core=None, bint alone=True):
+        """Only the rows that count in `core`, by default the screen's dataset, have a say.
+
+        `alone` says that no other thread is using the screen, whose cache must otherwise be full.
+        """
         cdef Dataset data = screen.data
         cdef Arena arena = Arena()
-        cdef SeedWorkspace* space
         self.screen, self.data, self.trials, self.arena = screen, data, trials, arena
         self.core = data if core is None else core
         # Blocks depend on the shape alone, so the sums over them do too.
         cdef Py_ssize_t rows = min(<Py_ssize_t>SEED_BLOCK_ROWS, SEED_BLOCK_WORDS // screen.words + 1, data.n)
         self.block_rows = round_up(min(rows, max(<Py_ssize_t>SMALLEST_SEED_BLOCK, data.n // SEED_BLOCKS)), PACK)
         self.blocks = ceil_div(data.n, self.block_rows)
-        rows = self.blocks * self.block_rows
         self.seeds = np.empty(k, np.intp)
         self.seed_rows = <Py_ssize_t*>address_of(self.seeds)
         self.potential = Potential(data, self.block_rows, arena)
-        self.reach = <float*>arena.empty(rows, sizeof(float))
-        self.nearest = <int32_t*>arena.empty(rows, sizeof(int32_t))
-        self.scanned = <int32_t*>arena.empty(self.blocks * (self.block_rows + FLOATS), sizeof(int32_t))
-        self.scanned_counts = <Py_ssize_t*>arena.zeros(self.blocks, sizeof(Py_ssize_t))
-        self.prospects = <uint32_t*>arena.empty(rows // PACK * trials, sizeof(uint32_t))
+        self.gains = Gains(screen, k, trials, self.block_rows, alone)
         self.rivals = <uint8_t*>arena.empty(trials, 1)
         self.remaining = <double*>arena.empty(self.blocks, sizeof(double))
-        self.estimates = <double*>arena.empty(self.blocks * trials, 2 * sizeof(double))
-        self.clearance = <float*>arena.empty(round_up(k, PACK), sizeof(float))
-        self.seed_codes = <float*>arena.empty(k * screen.words, sizeof(float))
         self.candidates = <Py_ssize_t*>arena.empty(trials, sizeof(Py_ssize_t))
-        self.candidate_codes = screen.new_targets(trials, arena)
         self.trial_point = <double*>arena.empty(3 * data.width + FLOATS, sizeof(double))
-        self.workspaces = <SeedWorkspace*>arena.empty(data.threads, sizeof(SeedWorkspace))
-        for thread in range(data.threads):
-            space = &self.workspaces[thread]
-            space.scorer = screen.new_scorer(self.block_rows, arena)
-            space.listed = <int32_t*>arena.empty(self.block_rows, sizeof(int32_t))
-            space.gains = <Floats*>arena.empty(2 * trials, sizeof(Floats))
+        self.points = arena.buffers(data.threads, data.batch * data.width)
+        self.lists = arena.buffers(data.threads, self.block_rows // 2)
 
     def run(self, const double[::1] draws, on_seed=None):
         """Pick the seeds, using one uniform draw for the first and `trials` for each of the rest."""
@@ -102,35 +75,29 @@ cdef class Seeder:
         cdef Py_ssize_t stop = min(start + self.block_rows, self.data.n)
         cdef const uint8_t* roles = self.core.roles
         cdef double* costs = self.potential.costs
-        cdef float* reach = self.reach
+        cdef float* reach = self.gains.reach
         for row in range(start, stop):
             costs[row], reach[row] = roles[row] == COUNTED, INFINITY if roles[row] == COUNTED else -1
         for row in range(stop, start + self.block_rows):
             costs[row], reach[row] = 0, -1
-        memset(self.nearest + start, 0, self.block_rows * sizeof(int32_t))
+        memset(self.gains.nearest + start, 0, self.block_rows * sizeof(int32_t))
         self.potential.sum_block(block)
 
     cdef void propose(self, Py_ssize_t trial, double draw) noexcept nogil:
         cdef Py_ssize_t row = self.potential.draw_row(draw)
         if row < 0:  # every row already lies on a seed
             row = 0
-            while self.reach[row] < 0:
+            while self.gains.reach[row] < 0:
                 row += 1
         self.candidates[trial] = row
         self.data.read_point(row, self.trial_point)
-        self.screen.set_target(&self.candidate_codes, trial, self.trial_point, self.trial_point + self.data.width)
+        self.screen.set_target(&self.gains.candidates, trial, self.trial_point, self.trial_point + self.data.width)
 
     cdef Py_ssize_t best_candidate(self) except -1:
         cdef Py_ssize_t trial, block, best = 0
         cdef double remaining, assured = -INFINITY, least = INFINITY
         cdef bint contested = False
-        cdef double* totals = self.estimates
-        self.screen.publish(&self.candidate_codes)
-        self.measure_clearances()
-        parallel_for(estimate_task, <void*>self, self.blocks, self.data.threads)
-        for block in range(1, self.blocks):
-            for trial in range(2 * self.trials):
-                totals[trial] += self.estimates[2 * block * self.trials + trial]
+        cdef const double* totals = self.gains.estimate()
         for trial in range(self.trials):
             if totals[2 * trial] - totals[2 * trial + 1] > assured:
                 best, assured = trial, totals[2 * trial] - totals[2 * trial + 1]
@@ -148,144 +115,34 @@ cdef class Seeder:
                     best, least = trial, remaining
         return best
 
-    cdef void measure_clearances(self) noexcept nogil:
-        """By the triangle inequality, half of each seed's distance to the nearest candidate."""
-        cdef Scorer* pack = &self.workspaces[0].scorer
-        cdef Py_ssize_t first, lane, half, chunk, trial, count
-        cdef Floats[PACK_VECTORS] least
-        for first from 0 <= first < self.n_seeds by PACK:
-            count = min(<Py_ssize_t>PACK, self.n_seeds - first)
-            for lane in range(count):
-                pack.rows[lane] = self.seed_codes + (first + lane) * self.screen.words
-            self.screen.load_pack(pack, count, self.trials)
-            least[0] = least[1] = floats(INFINITY)
-            for chunk from 0 <= chunk < self.trials by SCORE_CHUNK:
-                for trial in range(self.score_candidates(pack, chunk)):
-                    for half in range(PACK_VECTORS):
-                        least[half] = least[half].min(load_floats(pack.scores + trial * PACK + half * FLOATS))
-            for half in range(PACK_VECTORS):
-                least[half] = lower_bound(&self.screen.form.margins, &pack.slack[half], least[half])
-                (least[half] * floats(0.5)).max(floats(0)).store(self.clearance + first + half * FLOATS)
-
-    cdef inline Py_ssize_t score_candidates(self, Scorer* pack, Py_ssize_t first) noexcept nogil:
-        cdef Py_ssize_t count = min(<Py_ssize_t>SCORE_CHUNK, self.trials - first)
-        self.screen.score(pack, &self.candidate_codes, first, count)
-        return count
-
-    cdef inline RowList scanned_in(self, Py_ssize_t block) noexcept nogil:
-        return RowList(
-            block * self.block_rows, self.scanned + block * (self.block_rows + FLOATS), self.scanned_counts[block]
-        )
-
-    cdef inline uint32_t* prospects_at(self, RowList rows, Py_ssize_t first) noexcept nogil:
-        return self.prospects + (rows.start + first) // PACK * self.trials
-
-    cdef void estimate_block(self, Py_ssize_t block, SeedWorkspace* space) noexcept nogil:
-        cdef RowList rows = self.scanned_in(block)
-        cdef const float* reach = self.reach + rows.start
-        cdef const float* nearest = <float*>self.nearest + rows.start
-        cdef const float* clearance = self.clearance
-        cdef Py_ssize_t row, first, trial, count = 0, seeds = self.n_seeds, block_rows = self.block_rows
-        cdef unsigned within
-        for row from 0 <= row < block_rows by FLOATS:
-            prefetch(nearest + row + block_rows)
-            prefetch(reach + row + block_rows)
-            within = load_floats(nearest + row).lookup(clearance, seeds).at_most(load_floats(reach + row)).bits()
-            count += Vec[float].list_bits(within, row, <int32_t*>rows.offsets + count)
-        self.scanned_counts[block] = rows.count = count
-        for trial in range(2 * self.trials):
-            space.gains[trial] = floats(0)
-        self.screen.find_codes(&space.scorer, rows)
-        for first from 0 <= first < count by PACK:
-            self.estimate_pack(space, rows_from(rows, first), self.prospects_at(rows, first))
-        for trial in range(2 * self.trials):
-            self.estimates[2 * block * self.trials + trial] = space.gains[trial].sum()
-
-    cdef inline void estimate_pack(self, SeedWorkspace* space, RowList rows, uint32_t* prospects) noexcept nogil:
-        """Add what each candidate would save the first listed rows, and note those that it might take."""
-        cdef float[PACK] reach, weights
-        cdef Floats[PACK_VECTORS] cost, weight, ceiling, margin
-        cdef Floats score, near, distance, gain, doubt
-        cdef Py_ssize_t lane, half, chunk, trial, count
-        cdef const Margins* margins = &self.screen.form.margins
-        cdef Scorer* scorer = &space.scorer
-        cdef uint32_t taken
-        cdef const float* block_reach = self.reach + rows.start
-        if rows.count >= PACK and rows.offsets[PACK - 1] - rows.offsets[0] < PACK:
-            memcpy(reach, block_reach + rows.offsets[0], sizeof(reach))
-        else:
-            for lane in range(PACK):
-                reach[lane] = block_reach[rows.offsets[min(lane, rows.count - 1)]]
-        for lane in range(PACK if self.data.weights != NULL else 0):
-            weights[lane] = self.data.weight(rows.start + rows.offsets[min(lane, rows.count - 1)])
-        count = self.screen.load_rows(scorer, rows.offsets, rows.count, self.trials, self.screen.cached > rows.start)
-        for half in range(PACK_VECTORS):
-            distance = load_floats(reach + half * FLOATS)
-            weight[half] = floats(1) if self.data.weights == NULL else load_floats(weights + half * FLOATS)
-            cost[half] = raise_to(distance, margins.power)
-            ceiling[half] = highest_score(margins, &scorer.slack[half], distance)
-            # No score at or below the ceiling is further from its exact cost than the ceiling can be.
-            margin[half] = raise_to(upper_bound(margins, &scorer.slack[half], ceiling[half]), margins.power)
-            margin[half] = floats(TINY_SCORE).add_product(
-                margin[half] - cost[half] * floats(1 - GAIN_ROUNDING), weight[half] + floats(FLT_MIN)
-            )
-            near = Vec[float].first(count - half * FLOATS)
-            weight[half], ceiling[half] = weight[half].keep(near), near.select(ceiling[half], floats(-INFINITY))
-        for chunk from 0 <= chunk < self.trials by SCORE_CHUNK:
-            for trial in range(chunk, chunk + self.score_candidates(scorer, chunk)):
-                gain, doubt, taken = space.gains[2 * trial], space.gains[2 * trial + 1], 0
-                for half in range(PACK_VECTORS):
-                    score = load_floats(scorer.scores + (trial - chunk) * PACK + half * FLOATS)
-                    near = score.at_most(ceiling[half])
-                    gain = gain.add_product((cost[half] - score).max(floats(0)), weight[half])
-                    doubt = near.select(doubt + margin[half], doubt)
-                    taken |= near.bits() << (half * FLOATS)
-                space.gains[2 * trial], space.gains[2 * trial + 1], prospects[trial] = gain, doubt, taken
-
     cdef int take_exact_distances(self, Py_ssize_t trial, bint committing) except -1:
         self.on_trial, self.committing = trial, committing
         self.data.rows.read(self.candidates[trial], self.trial_point)
         self.data.make_target(self.trial_point)
         return parallel_for(trial_task, <void*>self, self.blocks, self.data.threads)
 
-    cdef RowList rows_on_trial(self, Py_ssize_t block, int32_t* listed) noexcept nogil:
-        cdef Py_ssize_t i, trial, half, count = 0, start = block * self.block_rows
-        cdef const float* reach = self.reach + start
-        cdef RowList rows
-        cdef uint32_t lanes, every_lane = (1u << FLOATS) - 1
-        if self.n_seeds == 0:
-            for i from 0 <= i < self.block_rows by FLOATS:
-                count += Vec[float].list_bits(floats(0).at_most(load_floats(reach + i)).bits(), i, listed + count)
-            return RowList(start, listed, count)
-        rows = self.scanned_in(block)
-        for i from 0 <= i < rows.count by PACK:
-            lanes = self.prospects_at(rows, i)[self.on_trial]
-            for trial in range(0 if self.committing else self.trials):
-                lanes |= self.prospects_at(rows, i)[trial] * self.rivals[trial]
-            for half in range(PACK_VECTORS):
-                count += Vec[float].list_bits(lanes >> half * FLOATS & every_lane, i + half * FLOATS, listed + count)
-        for i in range(count):
-            listed[i] = rows.offsets[listed[i]]
-        return RowList(start, listed, count)
-
-    cdef void try_block(self, Py_ssize_t block, SeedWorkspace* space) noexcept nogil:
-        """Measure a block's prospects against the candidate on trial and, if committing, give them to it."""
-        cdef RowList rows = self.rows_on_trial(block, space.listed)
+    cdef void try_block(self, Py_ssize_t block, int thread) noexcept nogil:
+        """Measure the rivals' prospects against the candidate on trial and, if committing, give them to it."""
+        cdef Py_ssize_t rival
+        for rival in range(0 if self.committing else self.trials):
+            if self.rivals[rival]:
+                self.gains.share_prospects(block, rival, self.on_trial)
+        cdef RowList rows = self.gains.list_prospects(block, self.on_trial, <int32_t*>buffer_of(self.lists, thread))
         cdef double[BATCH_ROWS] costs
         cdef float[BATCH_ROWS] reach
         memset(costs, 0, sizeof(costs))  # whole vectors of them are read
         cdef double* old_costs = self.potential.costs + rows.start
-        cdef float* old_reach = self.reach + rows.start
-        cdef int32_t* nearest = self.nearest + rows.start
+        cdef float* old_reach = self.gains.reach + rows.start
+        cdef int32_t* nearest = self.gains.nearest + rows.start
         cdef double weight, gain = 0, remaining = 0
-        cdef Py_ssize_t i, row, count, seed = self.n_seeds
+        cdef Py_ssize_t i, row, count, seed = self.gains.n_seeds
         cdef bint committing = self.committing, weighted = self.data.weights != NULL
         cdef bint scattered = rows.count and not is_streamed(rows, sizeof(double))
         self.data.prefetch_batch(rows)
         for i in range(min(rows.count, <Py_ssize_t>BATCH_ROWS) if scattered else 0):
             self.prefetch_state(rows.start + rows.offsets[i])
         while rows.count:
-            count = self.measure_batch(rows, space.scorer.points, costs, reach)
+            count = self.measure_batch(rows, buffer_of(self.points, thread), costs, reach)
             for i in range(count):
                 if scattered and i + BATCH_ROWS < rows.count:
                     self.prefetch_state(rows.start + rows.offsets[i + BATCH_ROWS])
@@ -300,13 +157,14 @@ cdef class Seeder:
         self.remaining[block] = remaining
         if seed == 0:
             self.potential.sum_block(block)
+            self.gains.code_block(block, thread)  # while its rows are in cache
         elif committing:
             self.potential.subtract(block, gain)
 
     cdef inline void prefetch_state(self, Py_ssize_t row) noexcept nogil:
         prefetch(self.potential.costs + row)
-        prefetch(self.reach + row)
-        prefetch(self.nearest + row)
+        prefetch(self.gains.reach + row)
+        prefetch(self.gains.nearest + row)
 
     cdef inline Py_ssize_t measure_batch(self, RowList rows, double* x, double* costs, float* reach) noexcept nogil:
         """The costs and reaches of a batch from the front of a list to the candidate on trial. Returns how many."""
@@ -332,15 +190,10 @@ cdef class Seeder:
         return count
 
     cdef int commit(self, Py_ssize_t trial) except -1:
-        cdef Scorer* scorer = &self.workspaces[0].scorer
-        cdef int32_t only = 0
-        if self.n_seeds + 1 < len(self.seeds):
+        self.seed_rows[self.gains.n_seeds] = self.candidates[trial]
+        if self.gains.n_seeds + 1 < len(self.seeds):
             self.take_exact_distances(trial, True)
-        self.screen.encode_rows(
-            RowList(self.candidates[trial], &only, 1), scorer.points, self.seed_codes + self.n_seeds * self.screen.words
-        )
-        self.seed_rows[self.n_seeds] = self.candidates[trial]
-        self.n_seeds += 1
+            self.gains.add_seed(self.candidates[trial])
         return 0
 
 
@@ -348,9 +201,5 @@ cdef void start_seeding_task(void* seeder, Py_ssize_t block, int thread) noexcep
     (<Seeder>seeder).start_block(block)
 
 
-cdef void estimate_task(void* seeder, Py_ssize_t block, int thread) noexcept nogil:
-    (<Seeder>seeder).estimate_block(block, &(<Seeder>seeder).workspaces[thread])
-
-
 cdef void trial_task(void* seeder, Py_ssize_t block, int thread) noexcept nogil:
-    (<Seeder>seeder).try_block(block, &(<Seeder>seeder).workspaces[thread])
+    (<Seeder>seeder).try_block(block, thread)

@@ -58,6 +58,12 @@ cdef inline Floats highest_score(const Margins* margins, const Slack* slack, Flo
     return score.less(floats(HUGE_SCORE)).select(score + slack.score, floats(INFINITY))
 
 
+cdef inline Floats score_error(const Margins* margins, const Slack* slack, Floats distance) noexcept nogil:
+    """No score of a centre within `distance` errs by more. One beyond it scores no less than that allows."""
+    cdef Floats error = highest_score(margins, slack, distance + slack.above) - raise_to(distance, margins.power)
+    return distance.less(floats(FAR / 8)).select(error, floats(INFINITY))
+
+
 cdef inline float round_above(double distance) noexcept nogil:
     return <float>(distance * (1 + 4.0 * ROUNDING) + TINY_SCORE) if distance < HUGE_SCORE else INFINITY
 

@@ -35,7 +35,8 @@ cdef struct Scorer:
     float* spare_codes
     double* points  # room for a batch
     const float* rows[PACK + ROWS_AHEAD]  # the codes of the pack, and of some rows that come next
-    float* pack  # the same transposed; if `in_place`, only the words after the folded ones
+    const float* pack  # the same transposed; if `in_place`, only the words after the folded ones
+    float* pack_room
     bint in_place
     Slack slack[PACK_VECTORS]
     float* scores  # [SCORE_CHUNK][PACK]
@@ -55,7 +56,7 @@ cdef class Screen:
     cdef double scale  # a screen's distances are the exact ones times this
     cdef double* gains  # the metric's factors times the scale
     cdef float* cache  # codes of the first `cached` rows
-    cdef readonly Py_ssize_t cached
+    cdef readonly Py_ssize_t cached, capacity  # rows
     cdef Py_ssize_t group_multiple  # it scores this many targets as quickly as one; if sparse, from a multiple
     cdef int32_t* every_row  # 0, 1, 2 and on, for one task
     cdef Buffers buffers
@@ -111,25 +112,39 @@ cdef class Screen:
     cdef inline Doubles clamped(self, const double* x, Py_ssize_t j) noexcept nogil:
         return clamp[double]((load_doubles(x + j) - load_doubles(self.origin + j)) * load_doubles(self.gains + j))
 
-    def fill_cache(self, Py_ssize_t budget):
-        """Keep the codes of as many rows as fit in `budget` bytes."""
+    def reserve_cache(self, Py_ssize_t budget):
+        """Make room for the codes of as many rows as fit in `budget` bytes."""
         cdef Py_ssize_t row, count = max(0, min(self.data.n, budget // (self.words * <Py_ssize_t>sizeof(float))))
         cdef Py_ssize_t rows = min(count, self.rows_per_task())
-        self.cache, self.cached = <float*>self.arena.empty(count * self.words, sizeof(float)), count
+        self.cache = <float*>self.arena.empty(round_up(count, PACK) * self.words, sizeof(float))
+        self.cached, self.capacity = 0, count
         self.every_row = <int32_t*>self.arena.empty(rows, sizeof(int32_t))
         for row in range(rows):
             self.every_row[row] = row
         self.buffers = self.arena.buffers(
             self.data.threads, self.data.batch * self.data.width + FLOATS + ceil_div(self.words * DOUBLES, 2)
         )
-        parallel_for(cache_task, <void*>self, ceil_div(count, self.rows_per_task()), self.data.threads)
+
+    cpdef fill_cache(self):
+        if self.cached < self.capacity:
+            parallel_for(cache_task, <void*>self, ceil_div(self.capacity, self.rows_per_task()), self.data.threads)
+            self.cached = self.capacity
+
+    cdef float* lend_cache(self) noexcept:
+        """The cache's memory, for other use until it is next filled."""
+        self.cached = 0
+        return self.cache
 
     cdef inline Py_ssize_t rows_per_task(self) noexcept nogil:
         return ceil_div(CODE_TASK_WORDS, self.words)
 
-    cdef void cache_rows(self, Py_ssize_t task, double* points) noexcept nogil:
-        cdef Py_ssize_t start = task * self.rows_per_task(), count = min(self.rows_per_task(), self.cached - start)
+    cdef void cache_rows(self, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+        """Code those of at most `rows_per_task` adjacent rows that the cache has room for."""
+        count = min(count, self.capacity - start)
+        if count <= 0:
+            return
         cdef RowList rows = RowList(start, self.every_row, count)
+        cdef double* points = buffer_of(self.buffers, thread)
         cdef float* spare = <float*>(points + self.data.batch * self.data.width)
         # The junk after the last few rows would land in another task's, so they are made elsewhere.
         cdef Py_ssize_t direct = max(0, count - ceil_div(DOUBLES, self.words))
@@ -158,9 +173,9 @@ cdef class Screen:
         cdef Scorer scorer
         scorer.form = &self.form
         scorer.codes = <const float**>arena.empty(block_rows, sizeof(float*))
-        scorer.spare_codes = <float*>arena.empty(block_rows * self.words * (self.cached < self.data.n), sizeof(float))
+        scorer.spare_codes = <float*>arena.empty(block_rows * self.words, sizeof(float))
         scorer.points = <double*>arena.empty(self.data.batch * self.data.width, sizeof(double))
-        scorer.pack = <float*>arena.empty(round_up(self.words, FLOATS) * PACK, sizeof(float))
+        scorer.pack_room = <float*>arena.empty(round_up(self.words, FLOATS) * PACK, sizeof(float))
         scorer.scores = <float*>arena.empty(SCORE_CHUNK * PACK, sizeof(float))
         return scorer
 
@@ -216,18 +231,28 @@ cdef class Screen:
 
     cdef inline void load_pack(self, Scorer* scorer, Py_ssize_t count, Py_ssize_t targets) noexcept nogil:
         """Get the first `count` of scorer.rows ready for so many targets. The other lanes repeat the first."""
-        cdef Py_ssize_t lane, half, word, columns = self.form.shape.columns
-        scorer.in_place = self.reads_in_place(targets)
-        for lane in range(count, PACK + ROWS_AHEAD * scorer.in_place):
+        cdef Py_ssize_t lane, word, columns = self.form.shape.columns
+        cdef bint in_place = self.reads_in_place(targets)
+        for lane in range(count, PACK + ROWS_AHEAD * in_place):
             scorer.rows[lane] = scorer.rows[0]
-        if scorer.in_place:
+        if in_place:
             for word in range(columns, min(columns + MOST_TAIL_WORDS, self.words)):
                 for lane in range(PACK):
-                    scorer.pack[word * PACK + lane] = scorer.rows[lane][word]
+                    scorer.pack_room[word * PACK + lane] = scorer.rows[lane][word]
         else:
-            pack_rows[float](scorer.rows, self.words, scorer.pack)
+            pack_rows[float](scorer.rows, self.words, scorer.pack_room)
+        self.use_pack(scorer, scorer.pack_room)
+        scorer.in_place = in_place
+
+    cdef inline void use_pack(self, Scorer* scorer, const float* pack) noexcept nogil:
+        cdef Py_ssize_t half
+        scorer.pack, scorer.in_place = pack, False
         for half in range(PACK_VECTORS):
             scorer.slack[half] = slack_for(&scorer.form.margins, self.packed_word(scorer, 0, half))
+
+    cdef inline bint gains_by_packs(self, Py_ssize_t targets) noexcept:
+        """Whether transposing rows is a large part of scoring them against so many targets."""
+        return not (self.data.sparse or self.kernels.rows32 == NULL or self.reads_in_place(targets))
 
     cdef inline Floats packed_word(self, const Scorer* scorer, Py_ssize_t word, Py_ssize_t half) noexcept nogil:
         """For one vector of the packed rows, a word of those that follow the folded ones."""
@@ -262,4 +287,5 @@ cdef inline Vec[floating] clamp(Vec[floating] value) noexcept nogil:
 
 
 cdef void cache_task(void* screen, Py_ssize_t task, int thread) noexcept nogil:
-    (<Screen>screen).cache_rows(task, buffer_of((<Screen>screen).buffers, thread))
+    cdef Py_ssize_t count = (<Screen>screen).rows_per_task()
+    (<Screen>screen).cache_rows(task * count, count, thread)

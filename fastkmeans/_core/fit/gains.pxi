@@ -1,0 +1,264 @@
+# What each candidate for a seed would save, within a margin, and which rows it might take.
+#
+# At first most rows are near some candidate, so their codes are transposed once and every step
+# streams all the *packs*. When the triangle inequality rules out nearly all rows, the rest are listed.
+
+cdef enum:
+    PACKED_MIN_SEEDS = 4  # fewer steps do not repay coding the rows a second time, for Lloyd
+    REVIEW_STEPS = 4  # between samples of the rows that a list would hold
+    REVIEW_VECTORS = 32  # in a sample
+    STREAM_AHEAD = 4  # packs
+    FETCHED_WORDS = 256  # of a pack; the processor itself follows a longer run
+
+# What a row costs, in words streamed: beyond its words if streamed, and for each word and beyond if listed.
+cdef float STREAMED_ROW_COST = 6
+cdef float LISTED_WORD_COST = 1.6
+cdef float LISTED_ROW_COST = 50
+cdef float GAIN_ROUNDING = 2e-5  # covers a block's float32 sums
+
+
+cdef struct GainWorkspace:
+    Scorer scorer
+    Floats* sums  # [candidate][estimate, margin]
+
+
+@cython.final
+@cython.internal
+cdef class Gains:
+    cdef Screen screen
+    cdef Dataset data
+    cdef Py_ssize_t n_seeds, trials, blocks, block_rows
+    cdef float* reach  # a row's distance to its nearest seed on the screen, rounded up; -1 if it does not count
+    cdef int32_t* nearest
+    cdef float* clearance  # by seed: rows within this of it are nearer to it than to any candidate
+    cdef float* seed_codes
+    cdef Targets candidates
+    cdef float* packs
+    cdef Py_ssize_t packed_blocks  # these come first, and the others are listed
+    cdef int32_t* lists  # by block: the rows that were scored
+    cdef Py_ssize_t* list_counts
+    cdef uint32_t* prospects  # [block][candidate][pack of those rows]: a bit for each that it might take
+    cdef double* estimates  # [block][candidate][estimate, margin]
+    cdef GainWorkspace* workspaces
+    cdef Arena arena
+
+    def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Py_ssize_t block_rows, bint alone):
+        cdef Arena arena = Arena()
+        self.screen, self.data, self.trials, self.arena = screen, screen.data, trials, arena
+        self.block_rows, self.blocks = block_rows, ceil_div(self.data.n, block_rows)
+        cdef Py_ssize_t rows = self.blocks * block_rows
+        self.reach = <float*>arena.empty(rows, sizeof(float))
+        self.nearest = <int32_t*>arena.empty(rows, sizeof(int32_t))
+        self.lists = <int32_t*>arena.empty(self.blocks * (block_rows + FLOATS), sizeof(int32_t))
+        self.list_counts = <Py_ssize_t*>arena.zeros(self.blocks, sizeof(Py_ssize_t))
+        self.prospects = <uint32_t*>arena.empty(rows // PACK * trials, sizeof(uint32_t))
+        self.estimates = <double*>arena.empty(self.blocks * trials, 2 * sizeof(double))
+        self.clearance = <float*>arena.empty(round_up(k, PACK), sizeof(float))
+        self.seed_codes = <float*>arena.empty(k * screen.words, sizeof(float))
+        self.candidates = screen.new_targets(trials, arena)
+        self.workspaces = <GainWorkspace*>arena.empty(self.data.threads, sizeof(GainWorkspace))
+        for thread in range(self.data.threads):
+            self.workspaces[thread].scorer = screen.new_scorer(block_rows, arena)
+            self.workspaces[thread].sums = <Floats*>arena.empty(2 * trials, sizeof(Floats))
+        if k >= PACKED_MIN_SEEDS and screen.gains_by_packs(trials):
+            self.packed_blocks = self.blocks if screen.capacity == self.data.n else screen.capacity // block_rows
+        if self.packed_blocks and alone:
+            self.packs = screen.lend_cache()
+        elif self.packed_blocks:
+            self.packs = <float*>arena.empty(self.packed_blocks * block_rows * screen.words, sizeof(float))
+
+    cdef inline Py_ssize_t rows_in(self, Py_ssize_t block) noexcept nogil:
+        return min(self.block_rows, self.data.n - block * self.block_rows)
+
+    cdef void code_block(self, Py_ssize_t block, int thread) noexcept nogil:
+        """Put a block's codes where the estimates will look for them. Call it for the first seed."""
+        cdef Scorer* scorer = &self.workspaces[thread].scorer
+        cdef Py_ssize_t row, start = block * self.block_rows, stop = start + self.rows_in(block)
+        cdef Py_ssize_t words = self.screen.words, step = self.screen.rows_per_task()
+        cdef RowList rows
+        if block < self.packed_blocks:
+            for row from start <= row < stop by PACK:
+                rows = row_range(row, min(stop - row, <Py_ssize_t>PACK))
+                self.screen.find_codes(scorer, rows)
+                self.screen.load_rows(scorer, rows.offsets, rows.count, self.trials, False)
+                memcpy(self.packs + row * words, scorer.pack, PACK * words * sizeof(float))
+        elif not (self.packed_blocks or self.screen.cached):
+            for row from start <= row < stop by step:
+                self.screen.cache_rows(row, min(stop - row, step), thread)
+
+    cdef void add_seed(self, Py_ssize_t row) noexcept nogil:
+        cdef float* code = self.seed_codes + self.n_seeds * self.screen.words
+        self.screen.encode_rows(row_range(row, 1), self.workspaces[0].scorer.points, code)
+        if not (self.n_seeds or self.packed_blocks):
+            self.screen.cached = self.screen.capacity  # `code_block` filled it
+        self.n_seeds += 1
+
+    cdef const double* estimate(self) except NULL:
+        """Screen the candidates, and return [candidate][estimate, margin]."""
+        cdef Py_ssize_t block, i
+        cdef bint reviews = self.packed_blocks and self.n_seeds % REVIEW_STEPS == 0
+        self.screen.publish(&self.candidates)
+        if reviews or self.packed_blocks < self.blocks:
+            self.measure_clearances()
+        if reviews and self.lists_pay():
+            self.packed_blocks = 0
+            self.screen.fill_cache()
+        parallel_for(estimate_task, <void*>self, self.blocks, self.data.threads)
+        for block in range(1, self.blocks):
+            for i in range(2 * self.trials):
+                self.estimates[i] += self.estimates[2 * block * self.trials + i]
+        return self.estimates
+
+    cdef void measure_clearances(self) noexcept nogil:
+        """By the triangle inequality, half of each seed's distance to the nearest candidate."""
+        cdef Scorer* pack = &self.workspaces[0].scorer
+        cdef Py_ssize_t first, lane, half, chunk, trial, count
+        cdef Floats[PACK_VECTORS] least
+        for first from 0 <= first < self.n_seeds by PACK:
+            count = min(<Py_ssize_t>PACK, self.n_seeds - first)
+            for lane in range(count):
+                pack.rows[lane] = self.seed_codes + (first + lane) * self.screen.words
+            self.screen.load_pack(pack, count, self.trials)
+            least[0] = least[1] = floats(INFINITY)
+            for chunk from 0 <= chunk < self.trials by SCORE_CHUNK:
+                for trial in range(self.score_candidates(pack, chunk)):
+                    for half in range(PACK_VECTORS):
+                        least[half] = least[half].min(load_floats(pack.scores + trial * PACK + half * FLOATS))
+            for half in range(PACK_VECTORS):
+                least[half] = lower_bound(&self.screen.form.margins, &pack.slack[half], least[half])
+                (least[half] * floats(0.5)).max(floats(0)).store(self.clearance + first + half * FLOATS)
+
+    cdef inline unsigned within_reach(self, Py_ssize_t row) noexcept nogil:
+        """A bit for each of a vector of rows that the triangle inequality cannot rule out."""
+        cdef Floats clearance = load_floats(<float*>self.nearest + row).lookup(self.clearance, self.n_seeds)
+        return clearance.at_most(load_floats(self.reach + row)).bits()
+
+    cdef bint lists_pay(self) noexcept nogil:
+        cdef Py_ssize_t i, found = 0, words = self.screen.words, vectors = ceil_div(self.data.n, FLOATS)
+        cdef Py_ssize_t sampled = min(vectors, <Py_ssize_t>REVIEW_VECTORS)
+        for i in range(sampled):
+            found += count_bits(self.within_reach(i * vectors // sampled * FLOATS))
+        return found * (LISTED_WORD_COST * words + LISTED_ROW_COST) < sampled * FLOATS * (words + STREAMED_ROW_COST)
+
+    cdef inline Py_ssize_t score_candidates(self, Scorer* pack, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t count = min(<Py_ssize_t>SCORE_CHUNK, self.trials - first)
+        self.screen.score(pack, &self.candidates, first, count)
+        return count
+
+    cdef inline int32_t* list_of(self, Py_ssize_t block) noexcept nogil:
+        return self.lists + block * (self.block_rows + FLOATS)
+
+    cdef inline uint32_t* prospects_of(self, Py_ssize_t block, Py_ssize_t trial) noexcept nogil:
+        return self.prospects + (block * self.trials + trial) * (self.block_rows // PACK)
+
+    cdef void estimate_block(self, Py_ssize_t block, GainWorkspace* space) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(2 * self.trials):
+            space.sums[i] = floats(0)
+        if block < self.packed_blocks:
+            self.stream_packs(block, space)
+        else:
+            self.score_listed(block, space)
+        for i in range(2 * self.trials):
+            self.estimates[2 * block * self.trials + i] = space.sums[i].sum()
+
+    cdef void stream_packs(self, Py_ssize_t block, GainWorkspace* space) noexcept nogil:
+        cdef float[PACK] weights
+        cdef Py_ssize_t row, lane, words = self.screen.words, start = block * self.block_rows
+        cdef Py_ssize_t stop = start + self.rows_in(block)
+        cdef Margins margins = self.screen.form.margins
+        memset(weights, 0, sizeof(weights))
+        for row from start <= row < stop by PACK:
+            for lane in range(min(<Py_ssize_t>PACK, stop - row) if self.data.weights != NULL else 0):
+                weights[lane] = self.data.weight(row + lane)
+            prefetch_bytes(self.reach + row + STREAM_AHEAD * PACK, PACK * sizeof(float))
+            prefetch_bytes(self.packs + (row + STREAM_AHEAD * PACK) * words, min(PACK * words, FETCHED_WORDS) * sizeof(float))
+            self.screen.use_pack(&space.scorer, self.packs + row * words)
+            self.add_gains(space, &margins, self.reach + row, weights, self.prospects_of(block, 0) + (row - start) // PACK)
+        self.list_counts[block] = stop - start
+
+    cdef void score_listed(self, Py_ssize_t block, GainWorkspace* space) noexcept nogil:
+        cdef float[PACK] reach, weights
+        cdef Py_ssize_t row, first, lane, lanes, count = 0, start = block * self.block_rows
+        cdef int32_t* listed = self.list_of(block)
+        cdef const float* block_reach = self.reach + start
+        cdef Margins margins = self.screen.form.margins
+        cdef bint cold = self.screen.cached > start
+        memset(weights, 0, sizeof(weights))
+        for row from 0 <= row < self.block_rows by FLOATS:
+            prefetch(self.nearest + start + row + self.block_rows)
+            prefetch(block_reach + row + self.block_rows)
+            count += Vec[float].list_bits(self.within_reach(start + row), row, listed + count)
+        self.list_counts[block] = count
+        self.screen.find_codes(&space.scorer, RowList(start, listed, count))
+        for first from 0 <= first < count by PACK:
+            lanes = self.screen.load_rows(&space.scorer, listed + first, count - first, self.trials, cold)
+            for lane in range(lanes):
+                reach[lane] = block_reach[listed[first + lane]]
+            for lane in range(lanes, PACK):
+                reach[lane] = -1
+            for lane in range(lanes if self.data.weights != NULL else 0):
+                weights[lane] = self.data.weight(start + listed[first + lane])
+            self.add_gains(space, &margins, reach, weights, self.prospects_of(block, 0) + first // PACK)
+
+    cdef inline void add_gains(
+        self, GainWorkspace* space, const Margins* margins, const float* reach, const float* weights,
+        uint32_t* prospects
+    ) noexcept nogil:
+        """Add what each candidate would save the scorer's pack, and note the rows that it might take."""
+        cdef Floats[PACK_VECTORS] cost, weight, ceiling, margin
+        cdef Floats score, near, distance, gain, doubt
+        cdef Py_ssize_t half, chunk, trial
+        cdef Scorer* scorer = &space.scorer
+        cdef Floats* sums = space.sums
+        cdef const float* scores = scorer.scores
+        cdef Py_ssize_t stride = self.block_rows // PACK
+        cdef uint32_t taken
+        for half in range(PACK_VECTORS):
+            distance = load_floats(reach + half * FLOATS)
+            weight[half] = floats(1) if self.data.weights == NULL else load_floats(weights + half * FLOATS)
+            cost[half] = raise_to(distance, margins.power)
+            ceiling[half] = highest_score(margins, &scorer.slack[half], distance)
+            margin[half] = score_error(margins, &scorer.slack[half], distance) + cost[half] * floats(GAIN_ROUNDING)
+            margin[half] = floats(TINY_SCORE).add_product(margin[half], weight[half] + floats(FLT_MIN))
+            near = floats(0).at_most(distance)
+            weight[half], ceiling[half] = weight[half].keep(near), near.select(ceiling[half], floats(-INFINITY))
+        for chunk from 0 <= chunk < self.trials by SCORE_CHUNK:
+            for trial in range(chunk, chunk + self.score_candidates(scorer, chunk)):
+                gain, doubt, taken = sums[2 * trial], sums[2 * trial + 1], 0
+                for half in range(PACK_VECTORS):
+                    score = load_floats(scores + (trial - chunk) * PACK + half * FLOATS)
+                    near = score.at_most(ceiling[half])
+                    gain = gain.add_product((cost[half] - score).max(floats(0)), weight[half])
+                    doubt = near.select(doubt + margin[half], doubt)
+                    taken |= near.bits() << (half * FLOATS)
+                sums[2 * trial], sums[2 * trial + 1], prospects[trial * stride] = gain, doubt, taken
+
+    cdef void share_prospects(self, Py_ssize_t block, Py_ssize_t source, Py_ssize_t target) noexcept nogil:
+        """Add one candidate's prospects to another's."""
+        cdef Py_ssize_t i
+        for i in range(ceil_div(self.list_counts[block], PACK)):
+            self.prospects_of(block, target)[i] |= self.prospects_of(block, source)[i]
+
+    cdef RowList list_prospects(self, Py_ssize_t block, Py_ssize_t trial, int32_t* listed) noexcept nogil:
+        """The rows of a block that a candidate might take. Before the first seed, all that count."""
+        cdef Py_ssize_t i, half, count = 0, start = block * self.block_rows
+        cdef const uint32_t* prospects = self.prospects_of(block, trial)
+        cdef const int32_t* scored = self.list_of(block)
+        cdef uint32_t lanes, every_lane = (1u << FLOATS) - 1
+        if self.n_seeds == 0:
+            for i from 0 <= i < self.block_rows by FLOATS:
+                lanes = floats(0).at_most(load_floats(self.reach + start + i)).bits()
+                count += Vec[float].list_bits(lanes, i, listed + count)
+            return RowList(start, listed, count)
+        for i from 0 <= i < self.list_counts[block] by PACK:
+            lanes = prospects[i // PACK]
+            for half in range(PACK_VECTORS):
+                count += Vec[float].list_bits(lanes >> half * FLOATS & every_lane, i + half * FLOATS, listed + count)
+        for i in range(count if block >= self.packed_blocks else 0):
+            listed[i] = scored[listed[i]]
+        return RowList(start, listed, count)
+
+
+cdef void estimate_task(void* gains, Py_ssize_t block, int thread) noexcept nogil:
+    (<Gains>gains).estimate_block(block, &(<Gains>gains).workspaces[thread])
