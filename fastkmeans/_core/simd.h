@@ -69,6 +69,20 @@ struct Vec {
     for (int i = 0; i < N; i++) out.raw[i] = static_cast<T>(from[i]);
     return out;
   }
+  // Loads 16 bytes into the first lanes. Unlike a whole vector, they seldom span two cache lines.
+  static SIMD Vec load_short(const T* from) {
+#if defined(X86) && VECTOR_BYTES == 64
+    return {(Raw)_mm512_broadcast_f32x4(_mm_loadu_ps((const float*)from))};
+#elif defined(X86) && VECTOR_BYTES == 32
+    return {(Raw)_mm256_broadcast_ps((const __m128*)from)};
+#else
+    Vec out = splat(0);
+    __builtin_memcpy(&out, from, 16);
+    return out;
+#endif
+  }
+  template <class Index>
+  static SIMD Vec gather(const T* table, const Index* places) { return gather(table, places, Each{}); }
   SIMD void store(T* to) const { *reinterpret_cast<typename Lanes<T, N>::Raw*>(to) = raw; }
   template <class S>
   SIMD void store_as(S* to) const {
@@ -224,6 +238,8 @@ struct Vec {
   typedef std::make_unsigned_t<Int> Unsigned __attribute__((vector_size(VECTOR_BYTES)));
   template <int... I>
   static SIMD Ints iota(std::integer_sequence<int, I...>) { return Ints{I...}; }
+  template <class Index, int... I>
+  static SIMD Vec gather(const T* table, const Index* places, std::integer_sequence<int, I...>) { return {Raw{table[places[I]]...}}; }
   template <int Step, int From, int... I>
   static SIMD Vec interleave(Vec a, Vec b, std::integer_sequence<int, I...>) {
 #ifdef __clang__

@@ -45,7 +45,7 @@ class Sampler:
             picks = draws.astype(np.intp)
         else:
             picks = self._shares.searchsorted(draws, "right")
-        return self.gather(picks)
+        return Table(kernels.pick_rows(self.problem.table.values, self._in_x(picks), self.problem.data.threads))
 
     def evenly(self, size: int) -> NDArray[np.intp]:
         """Picks that ignore the weights."""
@@ -54,12 +54,13 @@ class Sampler:
         return self.stream.randint(self.n, size=size, dtype=np.intp)
 
     def gather(self, picks: NDArray[np.intp]) -> Table:
-        rows = picks if self._rows is None else self._rows[picks]
-        return Table(kernels.pick_rows(self.problem.table.values, rows, self.problem.data.threads))
+        return Table(self.problem.table.values[self._in_x(picks)])
 
     def weights_of(self, picks: NDArray[np.intp]) -> NDArray[np.float64] | None:
-        weights = self.problem.weights
-        return None if weights is None else weights[picks if self._rows is None else self._rows[picks]]
+        return None if self.problem.weights is None else self.problem.weights[self._in_x(picks)]
+
+    def _in_x(self, picks: NDArray[np.intp]) -> NDArray[np.intp]:
+        return picks if self._rows is None else self._rows[picks]
 
     def start(self, k: int, init: Any, size: int, n_threads: int | None) -> NDArray[Any]:
         """Starting centres of their own, found on `size` of the rows."""

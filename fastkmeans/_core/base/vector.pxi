@@ -24,6 +24,12 @@ cdef extern from "simd.h" nogil:
         Vec[T] load(const T*)
 
         @staticmethod
+        Vec[T] load_short(const T*)
+
+        @staticmethod
+        Vec[T] gather(...)
+
+        @staticmethod
         Vec[T] convert(...)
         void store(T*)
         void store_as(...)

@@ -92,7 +92,7 @@ cdef class Mean(CenterRule):
         cdef double* sums = buffer_of(self.sums, thread) + cluster * self.stride
         self.touched[thread * self.touched_stride + cluster] = True
         if self.data.weights != NULL:
-            self.add_value(weight * self.weight_scale, sums + self.data.width)
+            add_limbs(weight * self.weight_scale, self.rounders, self.limbs, self.width, sums + self.data.width)
         return sums
 
     cdef inline void transfer(
@@ -121,18 +121,12 @@ cdef class Mean(CenterRule):
         cdef double* sums = self.sums_of(cluster, weight, thread)
         cdef double factor = self.data.member_factor(row)
         cdef Entries entries = self.data.rows.entries(row)
-        cdef Py_ssize_t i, j
+        cdef const double* scales = self.scales
+        cdef const double* rounders = self.rounders
+        cdef Py_ssize_t i, j, limbs = self.limbs, width = self.width
         for i in range(entries.count):
             j = column_of(entries, i)
-            self.add_value(value_of(entries, i) * factor * self.scales[j] * weight, sums + j)
-
-    cdef inline void add_value(self, double rest, double* sums) noexcept nogil:
-        cdef Py_ssize_t limb
-        cdef double part
-        for limb in range(self.limbs):
-            part = rest + self.rounders[limb] - self.rounders[limb]
-            sums[limb * self.width] += part
-            rest -= part
+            add_limbs(value_of(entries, i) * factor * scales[j] * weight, rounders, limbs, width, sums + j)
 
     cdef const double* collect(self, Py_ssize_t cluster) noexcept nogil:
         """Move every thread's sums for a cluster into thread 0's, and return those."""
@@ -196,3 +190,14 @@ cdef class Mean(CenterRule):
             old, new = load_doubles(center + j), load_doubles(mean + j)
             (new - old).abs().at_most(old.abs() * doubles(noise)).select(old, new).store(center + j)
         return False
+
+
+cdef inline void add_limbs(
+    double rest, const double* rounders, Py_ssize_t limbs, Py_ssize_t width, double* sums
+) noexcept nogil:
+    cdef Py_ssize_t limb
+    cdef double part
+    for limb in range(limbs):
+        part = rest + rounders[limb] - rounders[limb]
+        sums[limb * width] += part
+        rest -= part

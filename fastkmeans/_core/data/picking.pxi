@@ -1,5 +1,10 @@
 # Copying out the rows of a mini-batch.
 
+from collections import namedtuple
+
+# As much of a CSR matrix as `Rows` reads. Making SciPy's takes a tenth of a step.
+PickedEntries = namedtuple("PickedEntries", "data indices indptr shape dtype")
+
 cdef enum:
     PICK_TASK_BYTES = 131072
     PICK_AHEAD = 4  # rows
@@ -11,6 +16,8 @@ cdef class Picking:
     cdef Rows rows
     cdef const Py_ssize_t* picks
     cdef char* out
+    cdef char* columns_out  # these two are for sparse rows
+    cdef int64_t* starts
     cdef Py_ssize_t count, task_rows
 
     cdef void copy_rows(self, Py_ssize_t task) noexcept nogil:
@@ -20,41 +27,51 @@ cdef class Picking:
                 self.rows.prefetch(self.picks[i + PICK_AHEAD])
             memcpy(self.out + i * size, self.rows.data + self.picks[i] * self.rows.row_stride, size)
 
+    cdef void copy_entries(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t i, value_size = self.rows.values.itemsize, index_size = self.rows.indices.itemsize
+        cdef Entries entries
+        for i in range(task * self.task_rows, min((task + 1) * self.task_rows, self.count)):
+            entries = self.rows.entries(self.picks[min(i + PICK_AHEAD, self.count - 1)])
+            prefetch_bytes(entries.values, min(entries.count * value_size, PREFETCH_BYTES))
+            prefetch_bytes(entries.columns, min(entries.count * index_size, PREFETCH_BYTES))
+            entries = self.rows.entries(self.picks[i])
+            memcpy(self.out + self.starts[i] * value_size, entries.values, entries.count * value_size)
+            memcpy(self.columns_out + self.starts[i] * index_size, entries.columns, entries.count * index_size)
+
 
 def pick_rows(X, picks, int threads):
     """``X[picks]``, for a new array of valid row indices. Random rows arrive slowly, so threads share them."""
     cdef Picking job = Picking.__new__(Picking)
-    job.rows, job.count = Rows(X), len(picks)
+    job.rows, job.picks, job.count = Rows(X), <Py_ssize_t*>address_of(picks), len(picks)
     if job.rows.layout == CSR:
-        return pick_entries(job.rows, picks, X)
+        return pick_entries(job, X, threads)
     if job.rows.layout == STRIDED:
         return X[picks]
     batch = np.empty((job.count, job.rows.d), X.dtype)
-    job.picks, job.out = <Py_ssize_t*>address_of(picks), <char*>address_of(batch)
+    job.out = <char*>address_of(batch)
     job.task_rows = ceil_div(PICK_TASK_BYTES, job.rows.d * job.rows.values.itemsize)
     parallel_for(picking_task, <void*>job, ceil_div(job.count, job.task_rows), threads)
     return batch
 
 
-cdef pick_entries(Rows rows, const Py_ssize_t[::1] picks, X):
+cdef pick_entries(Picking job, X, int threads):
     """SciPy's own indexing takes longer than learning from the batch."""
-    cdef Py_ssize_t i, count = picks.shape[0], value_size = rows.values.itemsize, index_size = rows.indices.itemsize
-    cdef Entries entries
-    offsets = np.zeros(count + 1, np.int64)
-    cdef int64_t* starts = <int64_t*>address_of(offsets)
-    for i in range(count):
-        starts[i + 1] = starts[i] + rows.entries(picks[i]).count
-    values, columns = np.empty(starts[count], X.dtype), np.empty(starts[count], X.indices.dtype)
-    cdef char* value_out = <char*>address_of(values)
-    cdef char* column_out = <char*>address_of(columns)
-    for i in range(count):
-        entries = rows.entries(picks[i])
-        memcpy(value_out + starts[i] * value_size, entries.values, entries.count * value_size)
-        memcpy(column_out + starts[i] * index_size, entries.columns, entries.count * index_size)
-    if starts[count] < 2**31:  # else SciPy widens the columns
-        offsets = offsets.astype(columns.dtype)
-    return type(X)((values, columns, offsets), (count, rows.d))
+    cdef Py_ssize_t i, total = 0
+    offsets = np.zeros(job.count + 1, np.int64)
+    job.starts = <int64_t*>address_of(offsets)
+    for i in range(job.count):
+        total += job.rows.entries(job.picks[i]).count
+        job.starts[i + 1] = total
+    values, columns = np.empty(total, X.dtype), np.empty(total, X.indices.dtype)
+    job.out, job.columns_out = <char*>address_of(values), <char*>address_of(columns)
+    job.task_rows = ceil_div(PICK_TASK_BYTES * job.count, values.nbytes + columns.nbytes + 1)
+    parallel_for(entry_picking_task, <void*>job, ceil_div(job.count, job.task_rows), threads)
+    return PickedEntries(values, columns, offsets, (job.count, job.rows.d), X.dtype)
 
 
 cdef void picking_task(void* job, Py_ssize_t task, int thread) noexcept nogil:
     (<Picking>job).copy_rows(task)
+
+
+cdef void entry_picking_task(void* job, Py_ssize_t task, int thread) noexcept nogil:
+    (<Picking>job).copy_entries(task)

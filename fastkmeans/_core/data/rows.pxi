@@ -75,6 +75,19 @@ cdef inline Py_ssize_t column_of(Entries entries, Py_ssize_t i) noexcept nogil:
     return (<const int32_t*>entries.columns)[i] if entries.narrow_columns else (<const int64_t*>entries.columns)[i]
 
 
+cdef inline Doubles values_from(Entries entries, Py_ssize_t i) noexcept nogil:
+    if entries.single_values:
+        return Vec[double].convert(<const float*>entries.values + i)
+    return load_doubles(<const double*>entries.values + i)
+
+
+cdef inline Doubles gather_columns(const double* point, Entries entries, Py_ssize_t i) noexcept nogil:
+    """A point's values in the columns of a vector of entries."""
+    if entries.narrow_columns:
+        return Vec[double].gather(point, <const int32_t*>entries.columns + i)
+    return Vec[double].gather(point, <const int64_t*>entries.columns + i)
+
+
 ctypedef void (*ListReader)(const char*, void*, RowList, Py_ssize_t, double*) noexcept nogil
 ctypedef void (*ValueReader)(const char*, Py_ssize_t, Py_ssize_t, bint, double*) noexcept nogil
 

@@ -25,10 +25,7 @@ cdef inline double squared_length(Entries entries, double factor) noexcept nogil
     cdef Py_ssize_t i, whole = entries.count // DOUBLES * DOUBLES
     cdef double rest = 0
     for i from 0 <= i < whole by DOUBLES:
-        if entries.single_values:
-            value = Vec[double].convert(<const float*>entries.values + i) * doubles(factor)
-        else:
-            value = load_doubles(<const double*>entries.values + i) * doubles(factor)
+        value = values_from(entries, i) * doubles(factor)
         total = total.add_product(value, value)
     for i in range(whole, entries.count):
         rest += (value_of(entries, i) * factor) * (value_of(entries, i) * factor)
@@ -38,7 +35,11 @@ cdef inline double squared_length(Entries entries, double factor) noexcept nogil
 cdef double sparse_factor(Rows rows, Metric metric, Py_ssize_t row) noexcept nogil:
     """What turns a row's entries into a point's. NaN if the row is unusable."""
     cdef Entries entries = rows.entries(row)
-    cdef double total = squared_length(entries, 1), largest = 0, scale
+    return factor_given(squared_length(entries, 1), entries, metric)
+
+
+cdef inline double factor_given(double total, Entries entries, Metric metric) noexcept nogil:
+    cdef double largest = 0, scale
     cdef Py_ssize_t i
     if SMALLEST_TOTAL < total < LARGEST_TOTAL:
         return 1 if metric.direction == AS_GIVEN else 1 / sqrt(total)
@@ -58,13 +59,18 @@ cdef double sparse_total(Rows rows, Metric metric, Py_ssize_t row, const double*
     cdef double difference, center, total = 0, covered = 0, whole = target[rows.width]
     cdef const double* factors = metric.factors if metric.scaled else NULL
     cdef Entries entries = rows.entries(row)
-    cdef Py_ssize_t i, j
-    for i in range(entries.count):
+    cdef Py_ssize_t i, j, vectored = entries.count // DOUBLES * DOUBLES * (factors == NULL)
+    cdef Doubles centers, differences, totals = doubles(0), covereds = doubles(0)
+    for i from 0 <= i < vectored by DOUBLES:
+        centers = gather_columns(target, entries, i)
+        differences = values_from(entries, i) * doubles(factor) - centers
+        totals, covereds = totals + differences * differences, covereds + centers * centers
+    for i in range(vectored, entries.count):
         j = column_of(entries, i)
         center, difference = target[j], value_of(entries, i) * factor - target[j]
         if factors != NULL:
             center, difference = center * factors[j], difference * factors[j]
         total += difference * difference
         covered += center * center
-    total += whole - covered
+    total += totals.sum() + (whole - (covered + covereds.sum()))
     return total if total >= SPARSE_CANCELLED_SHARE * whole and factor > 0 else -1

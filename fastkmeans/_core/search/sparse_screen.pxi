@@ -2,6 +2,8 @@
 
 cdef enum:
     PANEL_TASK_COLUMNS = 2048
+    SPARSE_CHAINS = 4  # totals that take turns, so that no step waits for the one before
+    SHORT_PANEL = 4  # the floats of `load_short`
 
 cdef double MILD_FACTOR = 2.0 ** 20  # without it, products neither overflow nor lose to underflow what matters
 
@@ -43,13 +45,14 @@ cdef class SparseScreen(Screen):
         cdef Entries entries
         for i in range(rows.count):
             row = rows.start + rows.offsets[i]
-            factor = sparse_factor(self.data.rows, self.data.metric, row) * self.scale
             entries = self.data.rows.entries(row)
+            size = squared_length(entries, 1)
+            factor = factor_given(size, entries, self.data.metric) * self.scale
             if not factor > 0:  # an unusable row scores as a far one, and so reaches the exact path
                 (<SparseCode*>codes)[i] = SparseCode(-1, 0, FAR * FAR)
                 continue
             factor = min(factor, DBL_MAX)
-            size = squared_length(entries, factor)
+            size = size * factor * factor if SMALLEST_TOTAL < size < LARGEST_TOTAL else squared_length(entries, factor)
             if not self.is_plain(size):
                 size = 0
                 for entry in range(entries.count):
@@ -83,15 +86,14 @@ cdef class SparseScreen(Screen):
         cdef float by_row[PACK][PACK]
         cdef const float* rows[PACK]
         cdef SparseCode code
-        cdef Py_ssize_t place, lane, word
+        cdef Py_ssize_t place, lane
         cdef int64_t previous = -1
         cdef const float* panel
         cdef Py_ssize_t width = panel_width(targets.count)
         for place from 0 <= place < count by PACK:
             panel = targets.panels + (first + place) * self.form.shape.stride
             for lane in range(PACK):
-                for word in range(self.words):
-                    (<float*>&code)[word] = scorer.pack[word * PACK + lane]
+                code = (<const SparseCode*>scorer.rows[lane])[0]
                 if lane and code.row == previous:  # spare lanes repeat a row
                     rows[lane] = rows[lane - 1]
                     continue
@@ -110,6 +112,9 @@ cdef class SparseScreen(Screen):
         # The usual cases are compiled apart, and multiply by the factor only at the end.
         if not (self.is_plain(code.size) and entries.narrow_columns and 1 / MILD_FACTOR < code.factor < MILD_FACTOR):
             self.multiply(entries, code.factor, self.is_plain(code.size), panel, width, dots)
+        elif width == SHORT_PANEL:
+            factor = code.factor
+            self.multiply(entries, 1, True, panel, SHORT_PANEL, dots)
         elif width < PACK:
             factor = code.factor
             self.multiply(entries, 1, True, panel, width, dots)
@@ -125,15 +130,31 @@ cdef class SparseScreen(Screen):
     cdef inline void multiply(
         self, Entries entries, double factor, bint plain, const float* panel, Py_ssize_t width, Floats* dots
     ) noexcept nogil:
-        cdef Floats value, left = floats(0), second = left, third = left, fourth = left, right = left, other = left
-        cdef const float* column
-        cdef Py_ssize_t i
-        for i in range(entries.count):  # totals take turns, so that no step waits for the one before
-            column, value = panel + column_of(entries, i) * width, floats(<float>self.value(entries, i, factor, plain))
-            left, second, third, fourth = second, third, fourth, left.add_product(value, load_floats(column))
-            if width >= PACK:
-                right, other = other, right.add_product(value, load_floats(column + FLOATS))
-        dots[0], dots[1] = left + second + (third + fourth), right + other
+        cdef Floats[SPARSE_CHAINS * PACK_VECTORS] totals  # [entry % SPARSE_CHAINS][half]
+        cdef Py_ssize_t i, chain, whole = entries.count // SPARSE_CHAINS * SPARSE_CHAINS
+        for i in range(SPARSE_CHAINS * PACK_VECTORS):
+            totals[i] = floats(0)
+        for i from 0 <= i < whole by SPARSE_CHAINS:
+            for chain in range(SPARSE_CHAINS):
+                self.add_entry(entries, i + chain, factor, plain, panel, width, totals + chain * PACK_VECTORS)
+        for i in range(whole, entries.count):
+            self.add_entry(entries, i, factor, plain, panel, width, totals)
+        for i in range(PACK_VECTORS):
+            dots[i] = totals[i]
+            for chain in range(1, SPARSE_CHAINS):
+                dots[i] = dots[i] + totals[chain * PACK_VECTORS + i]
+
+    cdef inline void add_entry(
+        self, Entries entries, Py_ssize_t i, double factor, bint plain, const float* panel, Py_ssize_t width,
+        Floats* dots
+    ) noexcept nogil:
+        cdef const float* column = panel + column_of(entries, i) * width
+        cdef Floats value = floats(<float>self.value(entries, i, factor, plain))
+        dots[0] = dots[0].add_product(
+            value, Vec[float].load_short(column) if width == SHORT_PANEL else load_floats(column)
+        )
+        if width >= PACK:
+            dots[1] = dots[1].add_product(value, load_floats(column + FLOATS))
 
     cdef Floats score_pairs(self, const Form* form, const float** codes, const float** targets) noexcept nogil:
         cdef float[FLOATS] scores
@@ -153,7 +174,7 @@ cdef class SparseScreen(Screen):
 
 cdef inline Py_ssize_t panel_width(Py_ssize_t targets) noexcept nogil:
     """A few targets get a panel of just their width, which stays in cache. Lanes beyond it are junk."""
-    return targets if targets <= FLOATS else <Py_ssize_t>PACK
+    return max(targets, <Py_ssize_t>SHORT_PANEL) if targets <= FLOATS else <Py_ssize_t>PACK
 
 
 cdef struct Publishing:
