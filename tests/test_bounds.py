@@ -80,3 +80,33 @@ def test_bounds_allow_for_a_center_that_jumps(metric, d):
         partition.assign()
         labels = partition.labels_of(np.arange(500))
         oracle.assert_nearest(X, partition.centers(), labels, scale=problem.metric.scale, **metric)
+
+
+def has_neighbours(X, k, metric):
+    return prepare(as_table(X), k, Options(**metric)).partition(X[:k]).neighbours > 0
+
+
+@pytest.mark.parametrize("kind", oracle.HARD_KINDS)
+def test_lists_of_neighbours_on_hard_rows(kind, dtype):
+    X, k = oracle.hard_rows(kind, 9_001, 3, dtype), 133
+    assert has_neighbours(X, k, {})
+    assert_pruning_is_invisible(X, k, oracle.METRICS["euclidean"])
+
+
+@pytest.mark.parametrize(("n", "d", "k", "cached_share"), [(9_001, 3, 133, 0.4), (17_001, 5, 260, 1)])
+def test_lists_of_neighbours_under_each_metric(metric, n, d, k, cached_share):
+    X = np.random.default_rng(d).standard_t(3, (n, d)).round(2)
+    assert has_neighbours(X, k, metric) == (metric["metric"] != "hamming")
+    X[k::50, 0] = np.nan
+    assert_pruning_is_invisible(X, k, metric, cached_share)
+
+
+def test_lists_of_neighbours_follow_centers_that_jump():
+    rng, k = np.random.default_rng(0), 150
+    X = rng.random((10_000, 2))
+    partition = prepare(as_table(X), k, Options()).partition(X[:k])
+    assert partition.neighbours
+    for _ in range(8):
+        partition.assign()
+        oracle.assert_nearest(X, partition.centers(), partition.labels_of(np.arange(len(X))), "euclidean")
+        partition.move_centers(rng.choice(k, 3, replace=False).astype(np.intp), rng.random((3, 2)))

@@ -90,7 +90,7 @@ def test_a_row_moves_when_that_pays_once_the_means_follow():
 
 @pytest.mark.parametrize(("name", "k"), [("euclidean", 64), ("cityblock", 300), ("cosine", 64)])
 def test_labels_stay_nearest_when_only_neighbours_are_checked(name, k):
-    X = oracle.blobs(17_000, 3, count=60, spread=20)
+    X = oracle.blobs(17_000, 6, count=60, spread=20)
     X[5] = np.nan
     problem = _fit.prepare(_input.as_table(X), k, _fit.Options(metric=name))
     rng = np.random.default_rng(0)

@@ -23,7 +23,7 @@ cdef struct Shape:
     # For PairProducts: what the dot product starts at, and which word after the columns is the size.
     int32_t head_start, size_word
 
-# fold_pair, score_pack and score_rows for one fold, whose tag they ignore. A metric picks them outside every loop.
+# The kernels of one fold, whose tag they ignore. A metric picks them outside every loop.
 ctypedef double (*Pair64)(void*, const double*, const double*, const double*, Py_ssize_t, double) noexcept nogil
 ctypedef float (*Pair32)(void*, const float*, const float*, const float*, Py_ssize_t, double) noexcept nogil
 ctypedef void (*Pack64)(void*, const double*, const double*, Py_ssize_t, const Shape*, double*) noexcept nogil
@@ -34,6 +34,7 @@ ctypedef void (*Rows64)(
 ctypedef void (*Rows32)(
     void*, const float**, const float*, const float*, Py_ssize_t, const Shape*, float*
 ) noexcept nogil
+ctypedef void (*Near32)(void*, const float**, const float**, Py_ssize_t, const Shape*, float*) noexcept nogil
 
 cdef struct FoldKernels:
     Pair64 pair64
@@ -42,6 +43,7 @@ cdef struct FoldKernels:
     Pack32 pack32
     Rows64 rows64  # these two are NULL for powers, whose arithmetic dwarfs a transposition
     Rows32 rows32
+    Near32 near32  # NULL unless the fold is a norm
 
 
 cdef inline void tile(
@@ -176,6 +178,28 @@ cdef inline void score_rows(
                 out += lanes
 
 
+cdef inline void score_near(
+    Fold* kind, const float** rows, const float** panels, Py_ssize_t count, const Shape* shape, float* out
+) noexcept nogil:
+    """Like `score_pack`, for rows in place that each have `count` centres of their own, as panel[column][centre]."""
+    cdef Floats square[FLOATS]
+    cdef Py_ssize_t half, first, lane, j, columns = shape.columns
+    cdef double p = shape.p
+    for half from 0 <= half < PACK by FLOATS:
+        for first from 0 <= first < count by FLOATS:
+            for lane in range(FLOATS):
+                square[lane] = floats(0)
+            for j in range(columns):
+                for lane in range(FLOATS):
+                    square[lane] = fold[Fold, float](
+                        kind, square[lane], floats(rows[half + lane][j]),
+                        load_floats(panels[half + lane] + j * count + first), p
+                    )
+            Vec[float].transpose(square)
+            for lane in range(FLOATS):
+                square[lane].store(out + (first + lane) * PACK + half)
+
+
 cdef void pack_rows(const floating** rows, Py_ssize_t columns, floating* pack) noexcept nogil:
     """Transpose two vectors' worth of rows into pack[column][row].
 
@@ -233,3 +257,6 @@ cdef void bind(Fold* kind, FoldKernels* kernels) noexcept:
     if Fold is not WholePowers and Fold is not RealPowers:
         kernels.rows64 = <Rows64>score_rows[Fold, double]
         kernels.rows32 = <Rows32>score_rows[Fold, float]
+    kernels.near32 = <Near32>NULL
+    if Fold is not Mismatches and Fold is not PairProducts:
+        kernels.near32 = <Near32>score_near[Fold]

@@ -20,7 +20,7 @@ cdef class Mean(CenterRule):
     cdef double* rounders  # adding and removing one rounds to its limb's grid
     cdef Buffers sums  # [cluster][limb][column]; thread 0 holds the totals after `collect`
     cdef Buffers rows
-    cdef uint8_t* touched  # [thread][cluster]
+    cdef uint8_t* touched  # [thread][cluster, from -1]
     cdef Py_ssize_t touched_stride
     cdef Arena arena
 
@@ -44,7 +44,7 @@ cdef class Mean(CenterRule):
         self.sums = self.arena.buffers(data.threads, k * self.stride)
         self.rows = self.arena.buffers(data.threads, data.batch * data.width)
         self.touched_stride = round_up(k, CACHE_LINE) + CACHE_LINE
-        self.touched = <uint8_t*>self.arena.zeros(data.threads * self.touched_stride, 1)
+        self.touched = <uint8_t*>self.arena.zeros(data.threads * self.touched_stride, 1) + 1
 
     cdef inline double column_scale(self, Py_ssize_t j, int top) noexcept:
         cdef double scale = 0.5 if self.data.oriented else reciprocal_power_of_two(self.data.statistic(HIGHEST)[j])
@@ -75,50 +75,57 @@ cdef class Mean(CenterRule):
         cdef Py_ssize_t i, offset, count
         cdef double weight
         self.data.prefetch_batch(rows)
-        while rows.count:
-            count = rows.count if self.data.sparse else self.data.read_members(rows, members)
-            for i in range(count):
-                offset = rows.offsets[i]
-                weight = self.data.weight(rows.start + offset)
-                if self.data.sparse:
-                    self.add_entries(rows.start + offset, -weight, sources[offset], thread)
-                    self.add_entries(rows.start + offset, weight, targets[offset], thread)
-                else:
-                    self.transfer(members + i * self.data.width, weight, sources[offset], targets[offset], thread)
+        for i in range(rows.count if self.data.sparse or self.data.weights != NULL else 0):
+            offset = rows.offsets[i]
+            weight = self.data.weight(rows.start + offset)
+            self.add_scalars(rows.start + offset, -weight, sources[offset], thread)
+            self.add_scalars(rows.start + offset, weight, targets[offset], thread)
+        while rows.count and not self.data.sparse:
+            count = self.data.read_members(rows, members)
+            if self.data.width == DOUBLES:  # compiled apart, since the loop would cost more than its work
+                self.transfer(RowList(rows.start, rows.offsets, count), sources, targets, DOUBLES, thread)
+            else:
+                self.transfer(RowList(rows.start, rows.offsets, count), sources, targets, self.data.width, thread)
             rows = rows_from(rows, count)
 
-    cdef inline double* sums_of(self, Py_ssize_t cluster, double weight, int thread) noexcept nogil:
-        """A thread's sums for a cluster, once a row's weight has been added to them."""
+    cdef inline void transfer(
+        self, RowList rows, const int32_t* sources, const int32_t* targets, Py_ssize_t columns, int thread
+    ) noexcept nogil:
+        """Take the thread's batch of rows out of some clusters' sums and put it in others'."""
+        cdef const double* x = buffer_of(self.rows, thread)
+        cdef double* sums = buffer_of(self.sums, thread)
+        cdef uint8_t* touched = self.touched + thread * self.touched_stride
+        cdef const double* scales = self.scales
+        cdef const double* rounders = self.rounders
+        cdef Py_ssize_t i, j, limb, at, source, target, limbs = self.limbs, width = self.width, stride = self.stride
+        cdef bint weighted = self.data.weights != NULL
+        cdef Doubles weight, rest, part
+        for i in range(rows.count):
+            source, target = sources[rows.offsets[i]], targets[rows.offsets[i]]
+            weight = doubles(self.data.weight(rows.start + rows.offsets[i]) if weighted else 1)
+            touched[source] = touched[target] = True
+            for j from 0 <= j < columns by DOUBLES:
+                rest = load_doubles(x + i * columns + j) * load_doubles(scales + j) * weight
+                for limb in range(limbs):
+                    part, at = rest + doubles(rounders[limb]) - doubles(rounders[limb]), limb * width + j
+                    if source >= 0:
+                        (load_doubles(sums + source * stride + at) - part).store(sums + source * stride + at)
+                    if target >= 0:
+                        (load_doubles(sums + target * stride + at) + part).store(sums + target * stride + at)
+                    rest = rest - part
+
+    cdef inline void add_scalars(self, Py_ssize_t row, double weight, Py_ssize_t cluster, int thread) noexcept nogil:
+        """Add to a cluster what is not in a dense row: its weight, or a sparse row's entries."""
+        if cluster < 0:
+            return
         cdef double* sums = buffer_of(self.sums, thread) + cluster * self.stride
         self.touched[thread * self.touched_stride + cluster] = True
         if self.data.weights != NULL:
             add_limbs(weight * self.weight_scale, self.rounders, self.limbs, self.width, sums + self.data.width)
-        return sums
+        if self.data.sparse:
+            self.add_entries(row, weight, sums)
 
-    cdef inline void transfer(
-        self, const double* x, double weight, Py_ssize_t source, Py_ssize_t target, int thread
-    ) noexcept nogil:
-        """Take a row out of one cluster's sums and put it in another's. Either may be -1, for none."""
-        cdef double* left = self.sums_of(source, -weight, thread) if source >= 0 else NULL
-        cdef double* joined = self.sums_of(target, weight, thread) if target >= 0 else NULL
-        cdef const double* scales = self.scales
-        cdef const double* rounders = self.rounders
-        cdef Py_ssize_t j, limb, at, limbs = self.limbs, width = self.width, columns = self.data.width
-        cdef Doubles rest, part
-        for j from 0 <= j < columns by DOUBLES:
-            rest = load_doubles(x + j) * load_doubles(scales + j) * doubles(weight)
-            for limb in range(limbs):
-                part, at = rest + doubles(rounders[limb]) - doubles(rounders[limb]), limb * width + j
-                if left != NULL:
-                    (load_doubles(left + at) - part).store(left + at)
-                if joined != NULL:
-                    (load_doubles(joined + at) + part).store(joined + at)
-                rest = rest - part
-
-    cdef void add_entries(self, Py_ssize_t row, double weight, Py_ssize_t cluster, int thread) noexcept nogil:
-        if cluster < 0:
-            return
-        cdef double* sums = self.sums_of(cluster, weight, thread)
+    cdef void add_entries(self, Py_ssize_t row, double weight, double* sums) noexcept nogil:
         cdef double factor = self.data.member_factor(row)
         cdef Entries entries = self.data.rows.entries(row)
         cdef const double* scales = self.scales

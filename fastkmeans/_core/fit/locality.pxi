@@ -18,12 +18,9 @@ cdef float WORTHWHILE_DRIFT = 0.3  # of the largest; if the average row allows f
 @cython.final
 @cython.internal
 cdef class Locality:
-    """Loosens lower bounds cluster by cluster. Its choices affect speed and not answers."""
+    """Finds each cluster's vicinity, where there are no lists of neighbours. Its choices affect speed and not answers."""
 
-    # By cluster; index -1 serves dropped rows. Any other centre drifted at most `near_drift`, or
-    # is at least `clearance` from the cluster's own.
-    cdef float* near_drift
-    cdef float* clearance
+    cdef float* vicinities
     cdef float* radii
     cdef Keyed* movers  # minus a drift, and its centre
     cdef Py_ssize_t k, most_movers
@@ -31,8 +28,7 @@ cdef class Locality:
 
     def __init__(self, Py_ssize_t n, Py_ssize_t k):
         self.k, self.most_movers, self.arena = k, min(k, n // ROWS_PER_MOVER), Arena()
-        self.near_drift = <float*>self.arena.zeros(k + PACK, sizeof(float)) + 1
-        self.clearance = <float*>self.arena.zeros(k + PACK, sizeof(float)) + 1
+        self.vicinities = cluster_table(k, self.arena)
         self.radii = <float*>self.arena.empty(k, sizeof(float))
         self.movers = <Keyed*>self.arena.empty(k, sizeof(Keyed))
 
@@ -52,8 +48,7 @@ cdef class Locality:
             return False
         self.sample_radii(partition)
         for center in range(self.k):
-            self.survey_cluster(partition, center, count, minor)
-            allowed += <double>self.near_drift[center] * partition.sizes[center]
+            allowed += <double>self.survey_cluster(partition, center, count, minor) * partition.sizes[center]
         return allowed < <double>WORTHWHILE_DRIFT * largest * partition.data.counted
 
     cdef void sample_radii(self, Partition partition) noexcept nogil:
@@ -65,13 +60,14 @@ cdef class Locality:
                 label = partition.labels[row]
                 self.radii[label] = max(self.radii[label], partition.upper_of(row)[0])
 
-    cdef void survey_cluster(
+    cdef float survey_cluster(
         self, Partition partition, Py_ssize_t center, Py_ssize_t count, float minor
     ) noexcept nogil:
+        """Set a cluster's vicinity, and return its near drift."""
         cdef float distance, horizon = HORIZON_RADII * (self.radii[center] + partition.drift[center])
         cdef const double* mover
         cdef Py_ssize_t i
-        self.near_drift[center], self.clearance[center] = minor, HUGE_SCORE
+        cdef float near_drift = minor, clearance = HUGE_SCORE
         for i in range(count):
             if self.movers[i].second == center:
                 continue
@@ -80,22 +76,8 @@ cdef class Locality:
                 partition.data.metric.distance(partition.book.point(center), mover) * partition.search.screen.scale
             )
             if not distance > horizon:  # the later movers drifted less than this one
-                self.near_drift[center] = -self.movers[i].first
-                return
-            self.clearance[center] = min(self.clearance[center], distance)
-
-    cdef void loosen(self, Partition partition, const Block* block) noexcept nogil:
-        """Lower a block's lower bounds, once its upper bounds allow for the drifts."""
-        cdef Py_ssize_t row, group, groups = partition.search.groups, stride = partition.search.block_rows
-        cdef const float* group_drift = partition.group_drift
-        cdef float* bounds
-        cdef Floats labels, near_drift, beyond, lower
-        for row from 0 <= row < block.count by FLOATS:
-            labels = load_floats(<float*>block.labels + row)
-            near_drift = labels.lookup(self.near_drift, self.k)
-            beyond = labels.lookup(self.clearance, self.k) - load_floats(block.upper + row)
-            for group in range(groups):
-                bounds = block.lower + group * stride + row
-                lower = load_floats(bounds)
-                lower = (lower - near_drift).min(beyond).max(lower - floats(group_drift[group]))
-                (lower * floats(1 - 4 * ROUNDING)).store(bounds)
+                near_drift = -self.movers[i].first
+                break
+            clearance = min(clearance, distance)
+        set_vicinity(self.vicinities + center, near_drift, clearance)
+        return near_drift

@@ -15,8 +15,7 @@ cdef class Partition:
     cdef Codebook book
     cdef Trimmer trimmer  # None unless rows are trimmed
     cdef Locality locality  # None unless `localize` was called
-    cdef bint loosens_locally
-    cdef float* no_drift  # by group
+    cdef const float* vicinities  # for the coming pass, or NULL
     cdef Clusters clusters
     cdef readonly bint settled  # whether every label is known to be the nearest centre
     cdef bint fresh
@@ -41,7 +40,7 @@ cdef class Partition:
         cdef Dataset data = screen.data
         cdef Py_ssize_t k = len(centers), rows
         self.data, self.rule, self.k, self.fresh, self.arena = data, rule, k, True, Arena()
-        self.search = Search(screen, Rows(centers), groups)
+        self.search = Search(screen, Rows(centers), groups, True)
         self.book = self.search.book
         rows = self.search.blocks * self.search.block_rows
         self.labels = <int32_t*>self.arena.empty(rows, sizeof(int32_t))
@@ -51,7 +50,7 @@ cdef class Partition:
             self.trimmer = Trimmer(data, trim)
             self.roles = <uint8_t*>memcpy(self.arena.empty(data.n, 1), data.roles, data.n)
         self.bounds = <float*>self.arena.empty(rows * (1 + self.book.groups), sizeof(float))
-        self.drift = <float*>self.arena.zeros(k + PACK, sizeof(float)) + 1
+        self.drift = cluster_table(k, self.arena)
         self.group_drift = <float*>self.arena.zeros(self.book.groups, sizeof(float))
         self.sizes = <Py_ssize_t*>self.arena.zeros(k, sizeof(Py_ssize_t))
         self.changed = <uint8_t*>self.arena.zeros(k, 1)
@@ -84,12 +83,16 @@ cdef class Partition:
     cdef inline double own_distance_given(self, double total, Py_ssize_t row, int thread) noexcept nogil:
         return self.data.distance_given(total, row, self.book.point(self.labels[row]), buffer_of(self.buffers, thread))
 
+    @property
+    def neighbours(self):
+        """How many each centre has listed."""
+        return 0 if self.search.neighbours is None else self.search.neighbours.count
+
     def localize(self):
         """Prepare for centres that move far in a few places while the rest keep still."""
         # With sparse rows, two centres are far dearer to compare than a row and a centre.
         if self.k >= LOCAL_CENTERS and self.data.n >= LOCAL_ROWS and not self.data.sparse:
             self.locality = Locality(self.data.n, self.k)
-            self.no_drift = <float*>self.arena.zeros(self.book.groups, sizeof(float))
 
     def assign(self):
         """Give every row its nearest centre, and return how many members moved."""
@@ -102,7 +105,7 @@ cdef class Partition:
             )
         self.book.publish()
         self.search.screen.fill_cache()
-        self.loosens_locally = self.locality is not None and not self.fresh and self.locality.survey(self)
+        self.survey_vicinities()
         parallel_for(assign_task, <void*>self, self.search.blocks, self.data.threads)
         if self.trimmer is not None:
             self.trimmer.trim(self)
@@ -110,6 +113,17 @@ cdef class Partition:
         memset(self.group_drift, 0, self.book.groups * sizeof(float))
         self.fresh, self.settled = False, True
         return self.count_traffic()
+
+    cdef int survey_vicinities(self) except -1:
+        self.vicinities = NULL
+        if self.fresh:
+            return 0
+        if self.search.neighbours is not None:
+            self.search.neighbours.renew(self.drift)
+            self.vicinities = self.search.neighbours.vicinities
+        elif self.locality is not None and self.locality.survey(self):
+            self.vicinities = self.locality.vicinities
+        return 0
 
     cdef void assign_block(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Block block = self.block(index)
@@ -121,9 +135,7 @@ cdef class Partition:
             self.search.forget(&block, self.roles if self.data.dropped else NULL)
             memset(old, 0xff, block.count * sizeof(int32_t))
         else:
-            self.search.loosen(&block, self.drift, self.no_drift if self.loosens_locally else self.group_drift)
-            if self.loosens_locally:
-                self.locality.loosen(self, &block)
+            self.search.loosen(&block, self.drift, self.group_drift, self.vicinities)
             memcpy(old, block.labels, block.count * sizeof(int32_t))
         self.search.label(&block, space, self.fresh)
         for row from 0 <= row < block.count by FLOATS:
@@ -242,7 +254,7 @@ cdef class Partition:
         """Make the next `assign` scan every row against every centre. Labels and sums are kept."""
         cdef Py_ssize_t index
         cdef Block block
-        self.settled = False
+        self.settled, self.search.neighbours = False, None
         for index in range(0 if self.fresh else self.search.blocks):
             block = self.block(index)
             memset(block.lower, 0, self.search.groups * self.search.block_rows * sizeof(float))

@@ -46,7 +46,7 @@ cdef class Labelling:
 
     cdef Py_ssize_t by_screen(self, Rows rows, Rows centers, Metric metric, int threads) except -1:
         cdef Arena arena = Arena()
-        self.search = Search(screen_for(Dataset(rows, metric, threads, None, True, centers)), centers, 1)
+        self.search = Search(screen_for(Dataset(rows, metric, threads, None, True, centers)), centers, 1, False)
         self.bounds = arena.buffers(threads, self.search.block_rows)
         self.unusable = <Py_ssize_t*>arena.zeros(threads, sizeof(Py_ssize_t))
         parallel_for(labelling_task, <void*>self, self.search.blocks, threads)

@@ -214,7 +214,7 @@ cdef class Screen:
         self, Scorer* scorer, const int32_t* rows, Py_ssize_t count, Py_ssize_t targets, bint cold
     ) noexcept nogil:
         """Pack the first listed rows and return how many that was. If `cold`, fetch the next ones."""
-        cdef Py_ssize_t lane, lanes = min(count, <Py_ssize_t>PACK), ahead = self.rows_fetched()
+        cdef Py_ssize_t lane, lanes = min(count, <Py_ssize_t>PACK)
         cdef Py_ssize_t known = min(count, <Py_ssize_t>PACK + ROWS_AHEAD * self.reads_in_place(targets))
         for lane in range(known):
             scorer.rows[lane] = scorer.codes[rows[lane]]
@@ -222,9 +222,15 @@ cdef class Screen:
         if scorer.in_place:  # the tile fetches the folded words, but `load_pack` needs those after them first
             for lane in range(lanes, min(count, <Py_ssize_t>2 * PACK)):
                 prefetch(scorer.codes[rows[lane]] + self.form.shape.columns)
-        elif cold and not is_streamed(RowList(0, rows, count), self.words * sizeof(float)):
-            self.prefetch_codes(scorer, rows + ahead, min(count - ahead, <Py_ssize_t>PACK))
+        elif cold:
+            self.fetch_ahead(scorer, rows, count)
         return lanes
+
+    cdef inline void fetch_ahead(self, const Scorer* scorer, const int32_t* rows, Py_ssize_t count) noexcept nogil:
+        """Fetch the codes of a pack from further down a list."""
+        cdef Py_ssize_t ahead = self.rows_fetched()
+        if not is_streamed(RowList(0, rows, count), self.words * sizeof(float)):
+            self.prefetch_codes(scorer, rows + ahead, min(count - ahead, <Py_ssize_t>PACK))
 
     cdef inline bint reads_in_place(self, Py_ssize_t targets) noexcept nogil:
         return scores_in_place(&self.kernels, self.form.shape.columns, targets)

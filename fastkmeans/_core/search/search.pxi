@@ -10,6 +10,7 @@ cdef enum:
     BLOCK_WORK = 1 << 30  # rows * centres * words; keeps Ctrl-C prompt
     MAX_BLOCK_ROWS = 2048
     BLOCKS_PER_THREAD = 4
+    SPARSE_LIST = 4  # a list of less than one row in this many is too thin for the processor to follow
     DENSE_STREAK = 7  # after a block where groups did not pay, this many are scanned whole unasked
 
 # The cost of a pack's trip through one group, in words folded: beyond each centre's words, for
@@ -31,6 +32,25 @@ cdef struct Podium:
     Floats best[PACK_VECTORS]
     Floats second[PACK_VECTORS]
     Floats winner[PACK_VECTORS]
+
+
+cdef inline Podium empty_podium(int32_t winner) noexcept nogil:
+    cdef Podium podium
+    cdef Py_ssize_t half
+    for half in range(PACK_VECTORS):
+        podium.best[half] = podium.second[half] = floats(INFINITY)
+        podium.winner[half] = Vec[float].splat_int(winner)
+    return podium
+
+
+cdef inline void enter(Podium* podium, const float* scores, int32_t center) noexcept nogil:
+    cdef Floats score
+    cdef Py_ssize_t half
+    for half in range(PACK_VECTORS):
+        score = load_floats(scores + half * FLOATS)
+        podium.winner[half] = score.less(podium.best[half]).select(Vec[float].splat_int(center), podium.winner[half])
+        podium.second[half] = podium.second[half].min(score.max(podium.best[half]))
+        podium.best[half] = podium.best[half].min(score)
 
 
 # A podium as bounds on distances, row by row.
@@ -61,6 +81,7 @@ cdef class Search:
     cdef Screen screen
     cdef Dataset data
     cdef Codebook book
+    cdef Neighbours neighbours  # None unless they pay
     cdef Py_ssize_t block_rows, blocks, groups
     cdef int threads
     cdef bint scans_groups  # groups within a tile have bounds of their own, but are scanned together
@@ -69,11 +90,14 @@ cdef class Search:
     cdef Workspace* workspaces
     cdef Arena arena
 
-    def __init__(self, Screen screen, Rows centers, Py_ssize_t groups):
+    def __init__(self, Screen screen, Rows centers, Py_ssize_t groups, bint repeated):
+        """`repeated` says that the rows will be labelled again."""
         cdef Py_ssize_t rows, n = screen.data.n, words = screen.words
+        cdef Py_ssize_t neighbours = neighbours_for(screen, centers.n) if repeated else 0
         cdef Workspace* space
         self.screen, self.data, self.arena = screen, screen.data, Arena()
-        self.book = Codebook(screen, centers, 1 if screen.breaks_ties else groups)  # one group keeps its order
+        self.book = Codebook(screen, centers, 1 if screen.breaks_ties or neighbours else groups)  # keeps its order
+        self.neighbours = Neighbours(self.book, neighbours) if neighbours else None
         self.groups = self.book.groups
         rows = min(<Py_ssize_t>MAX_BLOCK_ROWS, BLOCK_WORDS // words, BLOCK_WORK // (words * centers.n), n)
         if self.data.threads > 1:
@@ -123,19 +147,30 @@ cdef class Search:
                 if roles[block.start + row] == DROPPED:
                     block.labels[row], block.upper[row] = -1, -INFINITY
 
-    cdef void loosen(self, const Block* block, const float* drift, const float* group_drift) noexcept nogil:
-        """Allow for the centres' moves, rounding outwards. drift[-1] serves dropped rows."""
-        cdef Py_ssize_t row, group, count = block.count
+    cdef void loosen(
+        self, const Block* block, const float* drift, const float* group_drift, const float* vicinities
+    ) noexcept nogil:
+        """Allow for the centres' moves, rounding outwards. `vicinities` may be NULL."""
+        cdef Py_ssize_t row, group, count = block.count, k = self.book.k, groups = self.groups, stride = self.block_rows
         cdef const float* labels = <const float*>block.labels
-        cdef float* bounds = block.upper
-        cdef Floats moved
+        cdef float* upper = block.upper
+        cdef float* lower = block.lower
+        cdef Floats moved, reach, vicinity, bound
         for row from 0 <= row < count by FLOATS:
-            moved = load_floats(labels + row).lookup(drift, self.book.k)
-            ((load_floats(bounds + row) + moved) * floats(1 + 4 * ROUNDING)).store(bounds + row)
-        for group in range(self.groups):
-            bounds, moved = block.lower + group * self.block_rows, floats(group_drift[group])
+            reach = (load_floats(upper + row) + load_floats(labels + row).lookup(drift, k)) * floats(1 + 4 * ROUNDING)
+            reach.store(upper + row)
+            if vicinities == NULL:
+                continue
+            vicinity = load_floats(labels + row).lookup(vicinities, k)
+            for group in range(groups):
+                bound = load_floats(lower + group * stride + row)
+                moved = (bound - near_drift_in(vicinity)).min(clearance_in(vicinity) - reach)
+                bound = moved.max(bound - floats(group_drift[group]))
+                (bound * floats(1 - 4 * ROUNDING)).store(lower + group * stride + row)
+        for group in range(groups if vicinities == NULL else 0):
+            lower, moved = block.lower + group * stride, floats(group_drift[group])
             for row from 0 <= row < (count if group_drift[group] > 0 else 0) by FLOATS:
-                ((load_floats(bounds + row) - moved) * floats(1 - 4 * ROUNDING)).store(bounds + row)
+                ((load_floats(lower + row) - moved) * floats(1 - 4 * ROUNDING)).store(lower + row)
 
     cdef Py_ssize_t list_unsure(
         self, const Block* block, Py_ssize_t first_group, Py_ssize_t stop_group, int32_t* out
@@ -161,6 +196,10 @@ cdef class Search:
             return
         self.screen.find_codes(&space.scorer, RowList(block.start, space.unsure, unsure))
         space.dense_streak = max(0, space.dense_streak - 1)
+        if self.neighbours is not None and not fresh:
+            unsure = self.scan_neighbours(block, space, unsure)
+            if unsure == 0:
+                return
         if by_group:
             self.tighten(block, space, unsure)
             if self.surviving_pairs(block) > self.dense_share * unsure * self.groups:
@@ -251,6 +290,57 @@ cdef class Search:
                 labels[row], upper[row] = verdict.winner[lane], verdict.upper[lane]
                 lower[group_of[verdict.winner[lane]] * stride + row] = verdict.runner_up[lane]
 
+    cdef Py_ssize_t scan_neighbours(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
+        """Screen the unsure rows against their centres' neighbours. List, and count, those that stay unsure."""
+        cdef Py_ssize_t first, lane, lanes, half, place, row, label, left = 0
+        cdef Py_ssize_t size = self.data.d, places = self.neighbours.count
+        cdef const float* code
+        cdef const float* panels[PACK]
+        cdef float[PACK] sizes
+        cdef int32_t[PACK] own
+        cdef Scorer* scorer = &space.scorer
+        cdef const float** codes = scorer.codes
+        cdef const float* first_panel = self.neighbours.panel(0)
+        cdef const int32_t* members = self.neighbours.members
+        cdef int32_t* labels = block.labels
+        cdef int32_t* unsure = space.unsure
+        cdef float* upper = block.upper
+        cdef float* lower = block.lower
+        cdef Podium podium
+        cdef Verdict verdict
+        cdef Floats beyond
+        for first from 0 <= first < count by PACK:
+            lanes = min(<Py_ssize_t>PACK, count - first)
+            if count * SPARSE_LIST < block.count:
+                self.screen.fetch_ahead(scorer, unsure + first, count - first)
+            for lane in range(lanes, PACK):  # spare lanes repeat a row
+                unsure[first + lane] = unsure[first]
+            for lane in range(PACK):
+                row = unsure[first + lane]
+                code, label = codes[row], labels[row]
+                scorer.rows[lane], sizes[lane], own[lane] = code, code[size], label
+                panels[lane] = first_panel + label * (size * places)
+            self.screen.kernels.near32(NULL, scorer.rows, panels, places, &scorer.form.shape, scorer.scores)
+            podium = empty_podium(0)
+            for place in range(places):
+                enter(&podium, scorer.scores + place * PACK, place)
+            for half in range(PACK_VECTORS):
+                scorer.slack[half] = slack_for(&scorer.form.margins, load_floats(sizes + half * FLOATS))
+            self.judge(scorer, &podium, &verdict)
+            for half in range(PACK_VECTORS):
+                beyond = load_floats(<float*>own + half * FLOATS).lookup(self.neighbours.vicinities, self.book.k)
+                beyond = clearance_in(beyond) - upper_bound(
+                    &scorer.form.margins, &scorer.slack[half], load_floats(scorer.scores + half * FLOATS)
+                )
+                beyond = (beyond * floats(1 - 4 * ROUNDING)).min(load_floats(verdict.runner_up + half * FLOATS))
+                beyond.store(verdict.runner_up + half * FLOATS)
+            for lane in range(lanes):
+                row = unsure[left] = unsure[first + lane]
+                labels[row] = members[own[lane] * places + verdict.winner[lane]]
+                upper[row], lower[row] = verdict.upper[lane], verdict.runner_up[lane]
+                left += verdict.runner_up[lane] <= verdict.upper[lane]
+        return left
+
     cdef void scan_group(self, const Block* block, Workspace* space, Py_ssize_t group) noexcept nogil:
         """Screen one group against the rows that it might win, and merge the outcome into their bounds."""
         cdef Py_ssize_t first, lane, lanes, row, count = self.list_unsure(block, group, group + 1, space.listed)
@@ -278,14 +368,10 @@ cdef class Search:
                 lower[row] = (&verdict.runner_up[0] if kept else &winner_lower[0])[lane]
 
     cdef inline Podium rank(self, Scorer* scorer, Py_ssize_t group, Scored* scored) noexcept nogil:
-        cdef Podium podium
-        cdef Floats score, center
-        cdef Py_ssize_t place, half, first = group * self.book.span, stop = self.book.group_stop(group)
+        cdef Py_ssize_t place, first = group * self.book.span, stop = self.book.group_stop(group)
         cdef const int32_t* order = self.book.order
         cdef const float* scores
-        for half in range(PACK_VECTORS):
-            podium.best[half] = podium.second[half] = floats(INFINITY)
-            podium.winner[half] = Vec[float].splat_int(order[stop - 1])
+        cdef Podium podium = empty_podium(order[stop - 1])
         while first < stop:
             if first >= scored.stop:
                 if self.slow and is_interrupted():
@@ -294,12 +380,7 @@ cdef class Search:
                 self.screen.score(scorer, &self.book.targets, first, scored.stop - first)
             scores = scorer.scores + (first - scored.first) * PACK
             for place in range(first, min(stop, scored.stop)):
-                center = Vec[float].splat_int(order[place])
-                for half in range(PACK_VECTORS):
-                    score = load_floats(scores + (place - first) * PACK + half * FLOATS)
-                    podium.winner[half] = score.less(podium.best[half]).select(center, podium.winner[half])
-                    podium.second[half] = podium.second[half].min(score.max(podium.best[half]))
-                    podium.best[half] = podium.best[half].min(score)
+                enter(&podium, scores + (place - first) * PACK, order[place])
             first = scored.stop
         return podium
 
