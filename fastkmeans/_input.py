@@ -125,12 +125,12 @@ def _real_array(data: Any, name: str) -> NDArray[Any]:
     return array
 
 
-def as_centers(centers: Any, like: Table, name: str) -> NDArray[Any]:
-    """Finite centres with the columns of `like`."""
+def as_centers(centers: Any, like: Table, name: str, scan: bool = True) -> NDArray[Any]:
+    """Centres with the columns of `like`, and if `scan`, known to be finite."""
     table = as_table(centers, name)
     table.require_columns(like.values.shape[1], like.columns, name, "X")
     values = table.dense_rows(slice(None))
-    if table.masked is not None or not np.isfinite(values).all():
+    if table.masked is not None or (scan and not np.isfinite(values).all()):
         raise ValueError(f"{name} holds NaN or inf; every centre must be finite")
     return values
 

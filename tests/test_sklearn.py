@@ -157,6 +157,16 @@ def test_setting_centres_is_enough_to_predict(Estimator):
         model.predict(B)
 
 
+@pytest.mark.parametrize("flaw", [np.nan, np.inf])
+@pytest.mark.parametrize("place", [0, 2])
+@pytest.mark.parametrize("nan_policy", ["raise", "omit"])
+def test_one_row_reports_a_bad_center(metric, flaw, place, nan_policy):
+    model = KMeans(3, nan_policy=nan_policy, **metric).fit(np.eye(3))
+    model.cluster_centers_[place, 1] = flaw
+    with pytest.raises(ValueError, match="cluster_centers_ holds NaN or inf"):
+        model.predict(np.array([[1.0, 2, 4]]))
+
+
 @both
 @pytest.mark.parametrize(
     "X", [B + 1.7e9, np.tile(B, 32) + 1.7e9, np.float32(B) * 1e19, np.float32(B) * 1e-25, B * 1e160]

@@ -36,7 +36,7 @@ def tables(options: Options) -> Iterator[Table]:
     )
     yield Table(
         "Predict, one row",
-        "The same centres and the first row, against scikit-learn.",
-        [OURS, SKLEARN],
+        "The same centres and the first row, through each library's `KMeans`.",
+        [Entry("fastkmeans", partial(contestants.estimator_predict, module="fastkmeans")), SKLEARN],
         workloads.problems(options, partial(_pose, options, slice(1))),
     )

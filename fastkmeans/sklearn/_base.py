@@ -52,11 +52,16 @@ class CentersEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         ndarray of int32, shape (n_samples,)
             -1 for a row that ``nan_policy="omit"`` leaves out.
         """
-        table, centers, metric = self._read_fitted(X)
+        # Scanning the centres takes longer than labelling one row, which gets -1 if it meets a bad one.
+        is_one_row = type(X) is np.ndarray and X.shape[:1] == (1,)
+        table, centers, metric = self._read_fitted(X, scan=not is_one_row)
+        refuses_nan = self._refuses_nan()
         if table.chunked:
-            return chunk_jobs(table, centers, metric, self.n_threads, self._refuses_nan()).labels()
+            return chunk_jobs(table, centers, metric, self.n_threads, refuses_nan).labels()
         labels = label_rows(table, centers, metric, self.n_threads)[0]
-        if self._refuses_nan() and labels[labels.argmin()] < 0:
+        if is_one_row and labels[0] < 0:
+            self._read_fitted(X)
+        if refuses_nan and labels[labels.argmin()] < 0:
             check_unusable(table, np.flatnonzero(labels < 0), metric, "raise")
         return labels
 
@@ -153,17 +158,20 @@ class CentersEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
             if are_text and known:  # before 1.9, it cannot read the names of every kind of frame
                 table.require_columns(len(known), known, "X", "the fit")
 
-    def _read_fitted(self, X: Any, keep_chunks: bool = True) -> tuple[Table, NDArray[Any], MetricSpec]:
+    def _read_fitted(
+        self, X: Any, keep_chunks: bool = True, scan: bool = True
+    ) -> tuple[Table, NDArray[Any], MetricSpec]:
         if not hasattr(self, "cluster_centers_"):
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet; call fit or set cluster_centers_"
             )
         table = self._read(X, reset=False, keep_chunks=keep_chunks)
-        centers = as_centers(self.cluster_centers_, table, "cluster_centers_")
+        centers = as_centers(self.cluster_centers_, table, "cluster_centers_", scan)
         metric = check_metric(self.metric, getattr(self, "p", 2), self.scale, centers.shape[1])
         if metric.name == "seuclidean" and metric.scale is None:
             metric = check_metric(metric.name, 2, getattr(self, "scale_", None), centers.shape[1])
             if metric.scale is None:
                 raise ValueError("metric='seuclidean' needs scale, unless a fit has set scale_")
-        metric.oriented(centers, "cluster_centers_")
+        if scan:
+            metric.oriented(centers, "cluster_centers_")
         return table, centers, metric

@@ -1,5 +1,7 @@
 # Checked allocation for the kernels.
 
+from libc.stdlib cimport free, malloc
+
 cdef extern from * nogil:
     """
     #ifdef __SANITIZE_ADDRESS__
@@ -20,6 +22,8 @@ cdef extern from * nogil:
 cdef enum:
     CACHE_LINE = 64
     ARENA_CHUNK = 32768  # small requests share one allocation, which matters to microsecond fits
+
+cdef object empty_array = np.empty, INT32 = np.dtype(np.int32)  # small calls notice looking them up
 
 
 # One float64 buffer for each thread, on cache lines of its own.
@@ -55,41 +59,59 @@ cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nog
     prefetch(last)
 
 
+cdef inline char* fenced(char* start, Py_ssize_t size) noexcept:
+    """The first cache line of a new allocation, which has one to spare."""
+    forbid_access(start, size + CACHE_LINE)
+    return start + (-<size_t>start) % CACHE_LINE
+
+
 @cython.final
 @cython.internal
+@cython.no_gc
 cdef class Arena:
     """Hands out aligned memory that lives as long as the arena does.
 
-    NumPy does the allocating: it raises MemoryError and asks for huge pages. Every buffer is
-    followed by a spare cache line, so a vector may be loaded or stored across its end.
+    NumPy makes the large allocations, since it asks for huge pages. Every buffer is followed by a
+    spare cache line, so a vector may be loaded or stored across its end.
     """
 
-    cdef list chunks
+    cdef list arrays
+    cdef void** last_chunk  # each starts with the address of the one before
     cdef char* cursor
     cdef Py_ssize_t left
 
-    def __cinit__(self):
-        self.chunks = []
+    def __dealloc__(self):
+        cdef void** chunk
+        while self.last_chunk != NULL:
+            chunk, self.last_chunk = self.last_chunk, <void**>self.last_chunk[0]
+            free(chunk)
 
     cdef void* empty(self, Py_ssize_t count, Py_ssize_t item_size) except NULL:
         cdef char* start
         if count < 0 or item_size > 0 and count > PY_SSIZE_T_MAX // (2 * item_size):
             raise MemoryError(f"cannot allocate {count} items of {item_size} bytes")
         cdef Py_ssize_t size = round_up(count * item_size, CACHE_LINE) + CACHE_LINE + GUARD_BYTES
-        if size <= self.left:
-            start = self.cursor
+        if size > ARENA_CHUNK:
+            start = self.new_array(size)
         else:
-            self.left = 0
-            chunk = np.empty(max(size, ARENA_CHUNK) + CACHE_LINE, np.uint8)
-            self.chunks.append(chunk)
-            start = <char*>address_of(chunk)
-            forbid_access(start, max(size, ARENA_CHUNK) + CACHE_LINE)
-            start += (-<size_t>start) % CACHE_LINE
-            self.left = max(size, ARENA_CHUNK)
-        self.cursor = start + size
-        self.left -= size
+            if size > self.left:
+                self.cursor, self.left = self.new_chunk(), ARENA_CHUNK
+            start, self.cursor, self.left = self.cursor, self.cursor + size, self.left - size
         allow_access(start, count * item_size + CACHE_LINE)
         return start
+
+    cdef char* new_array(self, Py_ssize_t size) except NULL:
+        array = empty_array(size + CACHE_LINE, np.uint8)
+        self.arrays = self.arrays or []
+        self.arrays.append(array)
+        return fenced(<char*>address_of(array), size)
+
+    cdef char* new_chunk(self) except NULL:
+        cdef void** chunk = <void**>malloc(sizeof(void*) + ARENA_CHUNK + CACHE_LINE)
+        if chunk == NULL:
+            raise MemoryError(f"cannot allocate {ARENA_CHUNK} bytes")
+        chunk[0], self.last_chunk = self.last_chunk, chunk
+        return fenced(<char*>(chunk + 1), ARENA_CHUNK)
 
     cdef void* zeros(self, Py_ssize_t count, Py_ssize_t item_size) except NULL:
         return memset(self.empty(count, item_size), 0, count * item_size + CACHE_LINE)

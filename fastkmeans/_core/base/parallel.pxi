@@ -1,6 +1,6 @@
 # The one parallel loop, and what keeps it safe across signals, forks and exhausted memory.
 
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc
 from libcpp.mutex cimport mutex
 
 from threading import main_thread

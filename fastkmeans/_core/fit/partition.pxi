@@ -106,9 +106,10 @@ cdef class Partition:
         self.book.publish()
         self.search.screen.fill_cache()
         self.survey_vicinities()
-        parallel_for(assign_task, <void*>self, self.search.blocks, self.data.threads)
-        if self.trimmer is not None:
-            self.trimmer.trim(self)
+        if self.trimmer is None:
+            parallel_for(assign_task, <void*>self, self.search.blocks, self.data.threads)
+        else:
+            self.trimmer.assign(self)
         memset(self.drift, 0, self.k * sizeof(float))
         memset(self.group_drift, 0, self.book.groups * sizeof(float))
         self.fresh, self.settled = False, True

@@ -37,11 +37,8 @@ cdef class Trimmer:
     cdef Arena arena, doubtful_arena
 
     def __init__(self, Dataset data, Py_ssize_t count):
-        cdef Py_ssize_t row
         self.count, self.arena = count, Arena()
         self.floors = <float*>self.arena.empty(data.n + FLOATS, sizeof(float))
-        for row in range(data.n + FLOATS):
-            self.floors[row] = NOT_TRIMMED
         self.found = <Py_ssize_t*>self.arena.empty(data.threads * CACHE_LINE, sizeof(Py_ssize_t))
         cdef Py_ssize_t likely = 2 * count // data.threads + data.n // CUT_SAMPLE_STEP + ROLE_TASK_ROWS
         self.reserve(min(likely, data.n + 1), data.threads)
@@ -51,15 +48,19 @@ cdef class Trimmer:
         self.doubtful = <Ranked*>self.doubtful_arena.empty(threads * capacity, sizeof(Ranked))
         return 0
 
-    cdef int trim(self, Partition partition) except -1:
-        """Choose the outliers anew. Call it once the rows are labelled, before the drifts are cleared."""
+    cdef int assign(self, Partition partition) except -1:
+        """Label the partition's rows and choose the outliers anew, before the drifts are cleared."""
         cdef double old_cut = self.low
         self.partition, self.loosening = partition, True
         try:
-            self.place_band()
-            self.list_doubtful()
+            if self.predict_band():
+                self.list_doubtful(assign_and_list_task)  # while each block's bounds are in cache
+            else:
+                parallel_for(assign_task, <void*>partition, partition.search.blocks, partition.data.threads)
+                self.sample_band()
+                self.list_doubtful(doubtful_task)
             while not self.choose():
-                self.list_doubtful()
+                self.list_doubtful(doubtful_task)
             parallel_for(roles_task, <void*>self, ceil_div(self.listed, ROLE_TASK_ROWS), partition.data.threads)
             self.trimmed, self.last_change = self.certain + self.chosen, self.low - old_cut
         finally:
@@ -85,18 +86,15 @@ cdef class Trimmer:
         self.low = self.high = min(nearest_out, self.high)
         return True
 
-    cdef void place_band(self) noexcept:
-        """While the fit calms down, expect the cut to move about as it last did. Otherwise take a sample."""
+    cdef bint predict_band(self) noexcept:
+        """Expect the cut to move about as it last did. That holds, and gives True, while the fit calms down."""
         cdef Py_ssize_t center
         cdef double drift = 0, cut = self.low, change = self.last_change
         for center in range(self.partition.k):
             drift = max(drift, self.partition.drift[center] / self.partition.search.screen.scale)
         cdef bint calm = drift <= max(STEADY_DRIFT * cut, DRIFT_GROWTH * self.last_drift)
-        if self.partition.fresh or not (calm and fabs(change) < STEADY_CHANGE * cut):
-            self.sample_band()
-        else:
-            self.low, self.high = cut + change - fabs(change), cut + change + fabs(change)
-        self.last_drift = drift
+        self.low, self.high, self.last_drift = cut + change - fabs(change), cut + change + fabs(change), drift
+        return calm and fabs(change) < STEADY_CHANGE * cut
 
     cdef void sample_band(self) noexcept:
         """Place the band where a sample of the rows says that the cut is."""
@@ -120,19 +118,19 @@ cdef class Trimmer:
             nth_element(self.doubtful, self.doubtful + rank, self.doubtful + size)
             self.high = -self.doubtful[rank].first
 
-    cdef int list_doubtful(self) except -1:
+    cdef int list_doubtful(self, Task task) except -1:
         """Gather the rows that are in the band or have crossed it, with their exact distances."""
         cdef int thread, threads = self.partition.data.threads
         cdef Py_ssize_t most = 0
         cdef const Py_ssize_t* found
         memset(self.found, 0, threads * CACHE_LINE * sizeof(Py_ssize_t))
-        parallel_for(doubtful_task, <void*>self, self.partition.search.blocks, threads)
+        parallel_for(task, <void*>self, self.partition.search.blocks, threads)
         self.loosening, self.listed, self.certain = False, 0, self.trimmed
         for thread in range(threads):
             most = max(most, self.found[thread * CACHE_LINE])
         if most >= self.capacity:
             self.reserve(min(2 * most, self.partition.data.n + 1), threads)
-            return self.list_doubtful()
+            return self.list_doubtful(doubtful_task)
         for thread in range(threads):
             found = self.found + thread * CACHE_LINE
             memmove(
@@ -146,7 +144,10 @@ cdef class Trimmer:
         cdef Block block = self.partition.block(index)
         cdef Workspace* space = &self.partition.search.workspaces[thread]
         cdef float* floors = self.floors + block.start
-        cdef Py_ssize_t i, row, count = self.list_reaching(&block, self.loosening, space.unsure)
+        cdef Py_ssize_t i, row
+        for row from 0 <= row < (block.count if self.partition.fresh and self.loosening else 0) by FLOATS:
+            floats(NOT_TRIMMED).store(floors + row)
+        cdef Py_ssize_t count = self.list_reaching(&block, self.loosening, space.unsure)
         if count and self.screens(&block):
             self.partition.search.screen.find_codes(&space.scorer, RowList(block.start, space.unsure, count))
             self.partition.search.tighten(&block, space, count)
@@ -240,6 +241,11 @@ cdef inline float renewed(float floor, float bound) noexcept nogil:
 
 
 cdef void doubtful_task(void* trimmer, Py_ssize_t block, int thread) noexcept nogil:
+    (<Trimmer>trimmer).list_block(block, thread)
+
+
+cdef void assign_and_list_task(void* trimmer, Py_ssize_t block, int thread) noexcept nogil:
+    (<Trimmer>trimmer).partition.assign_block(block, thread)
     (<Trimmer>trimmer).list_block(block, thread)
 
 

@@ -74,6 +74,9 @@ cdef class Labelling:
                         continue
                     centers.read(center, point)
                     metric.orient(point)
+                    if rows.n == 1 and not is_finite(point, rows.width):
+                        self.labels[row] = -1
+                        break
                     distance = metric.distance(x, point)
                     if not distance >= best:
                         self.labels[row], best = center, distance
@@ -102,10 +105,13 @@ cdef inline bint is_further(const float* x, Rows centers, Py_ssize_t center, dou
 
 
 def nearest(Rows rows, Rows centers, Metric metric, int threads, bint with_distances):
-    """Return labels, float64 distances or None, and the number of unusable rows, which get -1 and NaN."""
+    """Return labels, float64 distances or None, and the number of unusable rows, which get -1 and NaN.
+
+    A single dense row also gets them if it meets an unusable centre. Otherwise the centres must be usable.
+    """
     cdef Labelling job = Labelling.__new__(Labelling)
-    labels = np.empty(rows.n, np.int32)
-    distances = np.empty(rows.n) if with_distances else None
+    labels = empty_array(rows.n, INT32)
+    distances = empty_array(rows.n) if with_distances else None
     job.labels = <int32_t*>address_of(labels)
     if with_distances:
         job.distances = <double*>address_of(distances)
@@ -114,7 +120,7 @@ def nearest(Rows rows, Rows centers, Metric metric, int threads, bint with_dista
     if rows.layout == CSR and has_few_entries(rows, centers):
         return labels, distances, label_by_center(rows, centers, metric, threads, job.labels, job.distances)
     few = rows.n < SCREEN_MIN_ROWS or rows.n * centers.n < SCREEN_MIN_PAIRS
-    if few and rows.n * centers.n * rows.d < ONE_BY_ONE_VALUES:
+    if rows.n == 1 or few and rows.n * centers.n * rows.d < ONE_BY_ONE_VALUES:
         return labels, distances, job.one_by_one(rows, centers, metric)
     return labels, distances, job.by_screen(rows, centers, metric, threads)
 
