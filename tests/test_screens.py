@@ -3,9 +3,12 @@
 import numpy as np
 import oracle
 import pytest
+from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
 import fastkmeans
+from fastkmeans._fit import Options, prepare
+from fastkmeans._input import as_table
 
 
 @pytest.mark.parametrize("d", [3, 9, 47, 48, 300, 1100])
@@ -19,7 +22,7 @@ def test_rows_beside_a_border(d, center_size, dtype):
     across = np.einsum("ij,ij->i", X - (first + second) / 2, axis) / np.einsum("ij,ij->i", axis, axis)
     hair = rng.choice([-1, 1], n) * 10 ** rng.uniform(-7, -2, n)
     X = (X + axis * (hair - across)[:, None]).astype(dtype)
-    np.testing.assert_array_equal(fastkmeans.assign(X, centers)[0], cdist(X, centers).argmin(axis=1))
+    assert_array_equal(fastkmeans.assign(X, centers)[0], cdist(X, centers).argmin(axis=1))
 
 
 @pytest.mark.parametrize("stored", [np.uint8, np.float16, np.float32, np.float64])
@@ -31,7 +34,7 @@ def test_rows_read_in_place_give_the_fit_of_rows_that_are_copied(stored, d, metr
     X, options = wider[:, :d], {"metric": metric, "max_iter": 4, "tol": 0, "random_state": 0}
     result, copied = (fastkmeans.kmeans(rows, 6, **options) for rows in (X, np.asfortranarray(X)))
     oracle.assert_nearest(X, result.centers, result.labels, metric)
-    np.testing.assert_array_equal(result.centers, copied.centers)
+    assert_array_equal(result.centers, copied.centers)
     assert result.inertia == copied.inertia
 
 
@@ -50,4 +53,25 @@ def test_hamming_ties_go_to_the_lowest_index(values):
     rng = np.random.default_rng(0)
     X = rng.choice(np.array(values, float), (3000, 20))
     result = fastkmeans.kmeans(X, 150, metric="hamming", random_state=0)
-    np.testing.assert_array_equal(result.labels, cdist(X, result.centers, "hamming").argmin(axis=1))
+    assert_array_equal(result.labels, cdist(X, result.centers, "hamming").argmin(axis=1))
+
+
+@pytest.mark.parametrize("values", [(0, 1), (-1, 1), range(3), range(6), range(254)])
+@pytest.mark.parametrize("d", [16, 33, 700])
+@pytest.mark.parametrize("options", [{}, {"center": "mean"}, {"trim": 0.1}])
+def test_hamming_on_small_whole_numbers(values, d, options):
+    rng = np.random.default_rng(d)
+    X = rng.choice(np.array(values, float), (900, d))
+    assert prepare(as_table(X), 9, Options(metric="hamming")).screen.words < d
+    strays = X[:200].copy()  # these values fit no code, and must still match each other
+    spoilt = rng.random(strays.shape) < 0.3
+    strays[spoilt] = rng.choice([0.5, -0.0, -2, 2, 6, 254, 255, 1e300], spoilt.sum())
+    for init in ("k-means++", strays[:9]):
+        result = fastkmeans.kmeans(X, 9, metric="hamming", init=init, max_iter=3, random_state=0, **options)
+        kept = result.labels >= 0
+        assert_array_equal(result.labels[kept], cdist(X, result.centers, "hamming").argmin(axis=1)[kept])
+    centers = np.vstack([X[:90], strays[:1]])  # the last is not among those sampled to choose the screen
+    strays[7, 3] = np.nan
+    expected = cdist(strays, centers, "hamming").argmin(axis=1)
+    expected[7] = -1
+    assert_array_equal(fastkmeans.assign(strays, centers, metric="hamming")[0], expected)

@@ -160,6 +160,23 @@ struct Vec {
 
   // Lanes read as integers
   SIMD Vec operator|(Vec other) const { return {(Raw)((Ints)raw | (Ints)other.raw)}; }
+  SIMD Vec flip(Vec other) const { return {(Raw)((Ints)raw ^ (Ints)other.raw)}; }
+  // The set bits in each 32-bit lane.
+  SIMD Vec count_bits() const {
+    Unsigned x = (Unsigned)raw;
+#if defined(X86) && VECTOR_BYTES > 16
+    using Register = decltype(X86(set1_epi32)(0));
+    constexpr uint32_t nibbles[4] = {0x02010100, 0x03020201, 0x03020201, 0x04030302};  // the bits in 0 to 15
+    Register table = (Register)load_short((const T*)nibbles).raw;
+    x = (Unsigned)X86(shuffle_epi8)(table, (Register)(x & 0x0f0f0f0f)) +
+        (Unsigned)X86(shuffle_epi8)(table, (Register)(x >> 4 & 0x0f0f0f0f));
+#else
+    x -= x >> 1 & 0x55555555;
+    x = (x & 0x33333333) + (x >> 2 & 0x33333333);
+    x = (x + (x >> 4)) & 0x0f0f0f0f;
+#endif
+    return {(Raw)(x * 0x01010101 >> 24)};
+  }
   SIMD Vec add_ints(Vec other) const { return {(Raw)((Unsigned)raw + (Unsigned)other.raw)}; }
   SIMD Vec shift_left(int by) const { return {(Raw)((Unsigned)raw << by)}; }
   SIMD Vec shift_right(int by) const { return {(Raw)((Unsigned)raw >> by)}; }

@@ -57,6 +57,8 @@ cdef extern from "simd.h" nogil:
         unsigned bits()
 
         Vec[T] operator|(Vec[T])
+        Vec[T] flip(Vec[T])
+        Vec[T] count_bits()
         Vec[T] add_ints(Vec[T])
         Vec[T] shift_left(int)
         Vec[T] shift_right(int)

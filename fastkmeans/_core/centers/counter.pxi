@@ -41,9 +41,23 @@ cdef bint fill_histogram(
         return False
     histogram.first, histogram.bins = first, <Py_ssize_t>span + 1
     memset(histogram.weights, 0, round_up(histogram.bins, DOUBLES) * sizeof(double))
-    for i in range(tile.count):
-        histogram.weights[<Py_ssize_t>(values[i] - first)] += weights[i]
+    if histogram.bins <= DOUBLES:  # adding to so few bins, each value would wait for the one before
+        for i in range(histogram.bins):
+            histogram.weights[i] = weight_of_value(first + i, values, weights, tile.count)
+    else:
+        for i in range(tile.count):
+            histogram.weights[<Py_ssize_t>(values[i] - first)] += weights[i]
     return True
+
+
+cdef inline double weight_of_value(
+    double value, const double* values, const double* weights, Py_ssize_t count
+) noexcept nogil:
+    cdef Doubles total = doubles(0), other = total
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by DOUBLES:
+        total, other = other, total + load_doubles(weights + i).keep(load_doubles(values + i).equals(doubles(value)))
+    return (total + other).sum()
 
 
 cdef double fullest_bin(const Histogram* histogram) noexcept nogil:

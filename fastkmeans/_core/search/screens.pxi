@@ -10,13 +10,12 @@ def screen_for(Dataset data):
     if data.sparse:
         return SparseScreen(data)
     if data.metric.fold == MISMATCHES:
-        return EqualityScreen(data)
+        return BitScreen(data) if planes_for(data) else EqualityScreen(data)
     if data.metric.fold == SQUARES and data.d >= INTEGER_MIN_COLUMNS:
         return IntegerScreen(data)
     return Screen(data)
 
 
-@cython.final
 @cython.internal
 cdef class EqualityScreen(Screen):
     """Hamming only: equal values get equal words. The size counts the words that are mere hashes."""
