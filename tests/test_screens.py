@@ -59,6 +59,7 @@ def test_hamming_ties_go_to_the_lowest_index(values):
 @pytest.mark.parametrize("values", [(0, 1), (-1, 1), range(3), range(6), range(254)])
 @pytest.mark.parametrize("d", [16, 33, 700])
 @pytest.mark.parametrize("options", [{}, {"center": "mean"}, {"trim": 0.1}])
+@pytest.mark.filterwarnings("ignore:the fit had not converged")
 def test_hamming_on_small_whole_numbers(values, d, options):
     rng = np.random.default_rng(d)
     X = rng.choice(np.array(values, float), (900, d))

@@ -137,20 +137,19 @@ cdef class Seeder:
         cdef double weight, gain = 0, remaining = 0
         cdef Py_ssize_t i, row, count, seed = self.gains.n_seeds
         cdef bint committing = self.committing, weighted = self.data.weights != NULL
-        cdef bint scattered = rows.count and not is_streamed(rows, sizeof(double))
         self.data.prefetch_batch(rows)
-        for i in range(min(rows.count, <Py_ssize_t>BATCH_ROWS) if scattered else 0):
-            self.prefetch_state(rows.start + rows.offsets[i])
         while rows.count:
+            for i in range(min(rows.count, self.data.batch) if seed else 0):
+                prefetch(old_costs + rows.offsets[i])
             count = self.measure_batch(rows, buffer_of(self.points, thread), costs, reach)
             for i in range(count):
-                if scattered and i + BATCH_ROWS < rows.count:
-                    self.prefetch_state(rows.start + rows.offsets[i + BATCH_ROWS])
                 row = rows.offsets[i]
                 weight = self.data.weight(rows.start + row) if weighted else 1
-                if not committing:
+                if seed == 0:
+                    old_costs[row], old_reach[row] = costs[i], reach[i]
+                elif not committing:
                     remaining += weight * min(costs[i], old_costs[row])
-                elif seed == 0 or costs[i] < old_costs[row]:
+                elif costs[i] < old_costs[row]:
                     gain += weight * (old_costs[row] - costs[i])
                     old_costs[row], old_reach[row], nearest[row] = costs[i], reach[i], seed
             rows = rows_from(rows, count)
@@ -160,11 +159,6 @@ cdef class Seeder:
             self.gains.code_block(block, thread)  # while its rows are in cache
         elif committing:
             self.potential.subtract(block, gain)
-
-    cdef inline void prefetch_state(self, Py_ssize_t row) noexcept nogil:
-        prefetch(self.potential.costs + row)
-        prefetch(self.gains.reach + row)
-        prefetch(self.gains.nearest + row)
 
     cdef inline Py_ssize_t measure_batch(self, RowList rows, double* x, double* costs, float* reach) noexcept nogil:
         """The costs and reaches of a batch from the front of a list to the candidate on trial. Returns how many."""
