@@ -155,26 +155,33 @@ cdef class Gains:
         cdef Py_ssize_t i
         for i in range(2 * self.trials):
             space.sums[i] = floats(0)
-        if block < self.packed_blocks:
-            self.stream_packs(block, space)
-        else:
+        if block >= self.packed_blocks:
             self.score_listed(block, space)
+        elif self.screen.form.margins.power == 2:  # compiled apart, since short rows take only a few cycles
+            self.stream_packs(block, space, 2)
+        else:
+            self.stream_packs(block, space, self.screen.form.margins.power)
         for i in range(2 * self.trials):
             self.estimates[2 * block * self.trials + i] = space.sums[i].sum()
 
-    cdef void stream_packs(self, Py_ssize_t block, GainWorkspace* space) noexcept nogil:
+    cdef inline void stream_packs(self, Py_ssize_t block, GainWorkspace* space, float power) noexcept nogil:
         cdef float[PACK] weights
         cdef Py_ssize_t row, lane, words = self.screen.words, start = block * self.block_rows
         cdef Py_ssize_t stop = start + self.rows_in(block)
         cdef Margins margins = self.screen.form.margins
+        cdef const float* packs = self.packs
+        cdef const float* reach = self.reach
+        cdef uint32_t* prospects = self.prospects_of(block, 0)
+        margins.power, space.scorer.in_place = power, False
         memset(weights, 0, sizeof(weights))
         for row from start <= row < stop by PACK:
             for lane in range(min(<Py_ssize_t>PACK, stop - row) if self.data.weights != NULL else 0):
                 weights[lane] = self.data.weight(row + lane)
-            prefetch_bytes(self.reach + row + STREAM_AHEAD * PACK, PACK * sizeof(float))
-            prefetch_bytes(self.packs + (row + STREAM_AHEAD * PACK) * words, min(PACK * words, FETCHED_WORDS) * sizeof(float))
-            self.screen.use_pack(&space.scorer, self.packs + row * words)
-            self.add_gains(space, &margins, self.reach + row, weights, self.prospects_of(block, 0) + (row - start) // PACK)
+            prefetch_bytes(reach + row + STREAM_AHEAD * PACK, PACK * sizeof(float))
+            prefetch_bytes(packs + (row + STREAM_AHEAD * PACK) * words, min(PACK * words, FETCHED_WORDS) * sizeof(float))
+            space.scorer.pack = packs + row * words
+            self.add_gains(space, &margins, reach + row, weights, prospects)
+            prospects += 1
         self.list_counts[block] = stop - start
 
     cdef void score_listed(self, Py_ssize_t block, GainWorkspace* space) noexcept nogil:
@@ -213,13 +220,15 @@ cdef class Gains:
         cdef Floats* sums = space.sums
         cdef const float* scores = scorer.scores
         cdef Py_ssize_t stride = self.block_rows // PACK
+        cdef Slack slack
         cdef uint32_t taken
         for half in range(PACK_VECTORS):
             distance = load_floats(reach + half * FLOATS)
+            slack = slack_for(margins, self.screen.packed_word(scorer, 0, half))
             weight[half] = floats(1) if self.data.weights == NULL else load_floats(weights + half * FLOATS)
             cost[half] = raise_to(distance, margins.power)
-            ceiling[half] = highest_score(margins, &scorer.slack[half], distance)
-            margin[half] = score_error(margins, &scorer.slack[half], distance) + cost[half] * floats(GAIN_ROUNDING)
+            ceiling[half] = highest_score(margins, &slack, distance)
+            margin[half] = score_error(margins, &slack, distance) + cost[half] * floats(GAIN_ROUNDING)
             margin[half] = floats(TINY_SCORE).add_product(margin[half], weight[half] + floats(FLT_MIN))
             near = floats(0).at_most(distance)
             weight[half], ceiling[half] = weight[half].keep(near), near.select(ceiling[half], floats(-INFINITY))

@@ -10,11 +10,12 @@ cdef struct Margins:
     float cancellation  # error in the score per unit of squared size
     bint size_is_squared
 
-cdef float ROUNDING = 2.0 ** -24
-cdef float TINY_SCORE = 1e-30  # covers all that underflow can lose
-cdef float HUGE_SCORE = 1e37  # a larger one may have overflowed
-# Screens clamp coordinates to this. Clamping never lengthens a distance, so lower bounds still hold.
-cdef float FAR = 2.0 ** 40
+cdef extern from * nogil:  # true constants, which the compiler folds
+    const float ROUNDING "0x1p-24f"
+    const float TINY_SCORE "1e-30f"  # covers all that underflow can lose
+    const float HUGE_SCORE "1e37f"  # a larger one may have overflowed
+    # Screens clamp coordinates to this. Clamping never lengthens a distance, so lower bounds still hold.
+    const float FAR "0x1p40f"
 
 
 # The margins of one vector of rows.

@@ -237,7 +237,7 @@ cdef class Screen:
 
     cdef inline void load_pack(self, Scorer* scorer, Py_ssize_t count, Py_ssize_t targets) noexcept nogil:
         """Get the first `count` of scorer.rows ready for so many targets. The other lanes repeat the first."""
-        cdef Py_ssize_t lane, word, columns = self.form.shape.columns
+        cdef Py_ssize_t lane, half, word, columns = self.form.shape.columns
         cdef bint in_place = self.reads_in_place(targets)
         for lane in range(count, PACK + ROWS_AHEAD * in_place):
             scorer.rows[lane] = scorer.rows[0]
@@ -247,12 +247,7 @@ cdef class Screen:
                     scorer.pack_room[word * PACK + lane] = scorer.rows[lane][word]
         else:
             pack_rows[float](scorer.rows, self.words, scorer.pack_room)
-        self.use_pack(scorer, scorer.pack_room)
-        scorer.in_place = in_place
-
-    cdef inline void use_pack(self, Scorer* scorer, const float* pack) noexcept nogil:
-        cdef Py_ssize_t half
-        scorer.pack, scorer.in_place = pack, False
+        scorer.pack, scorer.in_place = scorer.pack_room, in_place
         for half in range(PACK_VECTORS):
             scorer.slack[half] = slack_for(&scorer.form.margins, self.packed_word(scorer, 0, half))
 
