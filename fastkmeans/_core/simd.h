@@ -42,6 +42,16 @@ struct Half {
   }
 };
 
+// Where each byte's set bits are, and how many.
+static constexpr struct SetBits {
+  uint8_t places[256][8] = {}, counts[256] = {};
+  constexpr SetBits() {
+    for (int byte = 0; byte < 256; byte++)
+      for (int bit = 0; bit < 8; bit++)
+        if (byte >> bit & 1) places[byte][counts[byte]++] = bit;
+  }
+} SET_BITS;
+
 template <class T>
 struct Vec {
   static constexpr int N = VECTOR_BYTES / sizeof(T);
@@ -193,6 +203,11 @@ struct Vec {
       }
       return out;
     }
+#elif defined(X86) && VECTOR_BYTES == 32
+    if (size <= 2 * N) {
+      Raw low = _mm256_permutevar8x32_ps(load(table).raw, (__m256i)raw);
+      return {size <= N ? low : (Ints)raw < N ? low : _mm256_permutevar8x32_ps(load(table + N).raw, (__m256i)raw)};
+    }
 #endif
     for (int i = 0; i < N; i++) out.raw[i] = table[((Ints)raw)[i]];
     return out;
@@ -224,7 +239,18 @@ struct Vec {
     return __builtin_popcount(bits);
 #else
     int count = 0;
-    for (int i = 0; i < N; i++) to[count] = start + i, count += bits >> i & 1;
+    for (int i = 0; i < N; i += 8, bits >>= 8) {
+      typename Lanes<int32_t, (N < 8 ? N : 8)>::Raw places;
+#if defined(X86) && VECTOR_BYTES == 32
+      __m256i wide = _mm256_cvtepu8_epi32(_mm_loadu_si64(SET_BITS.places[bits]));
+      __builtin_memcpy(&places, &wide, sizeof places);
+#else
+      for (int j = 0; j < N && j < 8; j++) places[j] = SET_BITS.places[bits & 255][j];
+#endif
+      places += start + i;
+      __builtin_memcpy(to + count, &places, sizeof places);
+      count += SET_BITS.counts[bits & 255];
+    }
     return count;
 #endif
   }

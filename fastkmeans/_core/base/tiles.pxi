@@ -10,7 +10,9 @@ cdef enum:
     NARROW_COLUMNS = 4  # transposing only this many columns takes a third of the shuffles
     REGISTER_SETS = 1 + VECTOR_BYTES // 64  # AVX-512 has twice as many registers
     WIDE_TILE_CENTERS = REGISTER_SETS * TILE_CENTERS
-    TILE_ROWS = REGISTER_SETS * 2  # for rows in place
+    # The tile for rows in place. They stay in L1 while the centres pass by.
+    TILE_ROWS = 4
+    IN_PLACE_CENTERS = REGISTER_SETS * 2
     ROWS_AHEAD = 8  # a list of rows in place names this many more, which are fetched meanwhile
     IN_PLACE_MIN_COLUMNS = 64
     IN_PLACE_COLUMNS_PER_CENTER = 6  # with fewer, adding across lanes costs more than transposing
@@ -111,40 +113,44 @@ cdef inline void fold_columns(
     const Shape* shape, Vec[floating]* totals
 ) noexcept nogil:
     """Fold one vector of columns, or its `wanted` lanes, into totals[centre][row]."""
-    cdef Vec[floating] x[TILE_ROWS]
-    cdef Vec[floating] value
+    cdef Vec[floating] values[IN_PLACE_CENTERS]
+    cdef Vec[floating] x
     cdef int row, center
+    for center in range(IN_PLACE_CENTERS):
+        x = Vec[floating].load(centers + center * shape.stride + j)
+        values[center] = x if wanted == NULL else x.keep(wanted[0])
     for row in range(TILE_ROWS):
-        prefetch(rows[row + ROWS_AHEAD] + j)
-        x[row] = Vec[floating].load(rows[row] + j)
-        x[row] = x[row] if wanted == NULL else x[row].keep(wanted[0])
-    for center in range(TILE_CENTERS):
-        value = Vec[floating].load(centers + center * shape.stride + j)
-        value = value if wanted == NULL else value.keep(wanted[0])
-        for row in range(TILE_ROWS):
+        x = Vec[floating].load(rows[row] + j)
+        x = x if wanted == NULL else x.keep(wanted[0])
+        for center in range(IN_PLACE_CENTERS):
             totals[center * TILE_ROWS + row] = fold[Fold, floating](
-                kind, totals[center * TILE_ROWS + row], x[row], value, shape.p
+                kind, totals[center * TILE_ROWS + row], x, values[center], shape.p
             )
 
 
 cdef inline void tile_in_place(
-    Fold* kind, const floating** rows, const floating* centers, const Shape* shape, floating* out
+    Fold* kind, const floating** rows, const floating* centers, const Shape* shape, int fetched,
+    const floating** upcoming, floating* out
 ) noexcept nogil:
-    """Fold TILE_ROWS rows against TILE_CENTERS centres, into out[centre][row]."""
-    cdef Vec[floating] totals[TILE_CENTERS * TILE_ROWS]
+    """Fold TILE_ROWS rows against IN_PLACE_CENTERS, into out[centre][row]. Fetch a constant number of rows."""
+    cdef Vec[floating] totals[IN_PLACE_CENTERS * TILE_ROWS]
     cdef Vec[floating] wanted
     cdef Py_ssize_t j, lanes = Vec[floating].lanes(), last = shape.columns - lanes
     cdef int i
-    for i in range(TILE_CENTERS * TILE_ROWS):
+    for i in range(IN_PLACE_CENTERS * TILE_ROWS):
         totals[i] = Vec[floating].splat(0)
     j = 0
     while j <= last:
+        for i in range(fetched):
+            prefetch(upcoming[i] + j)
         fold_columns[Fold, floating](kind, rows, centers, j, NULL, shape, totals)
         j += lanes
     if j < shape.columns:  # the last vector overlaps the one before, so that nothing beyond a row is read
+        for i in range(fetched):
+            prefetch(upcoming[i] + j)
         wanted = Vec[floating].first(j - last).equals(Vec[floating].splat(0))
         fold_columns[Fold, floating](kind, rows, centers, last, &wanted, shape, totals)
-    for i in range(TILE_CENTERS * TILE_ROWS // lanes):
+    for i in range(IN_PLACE_CENTERS * TILE_ROWS // lanes):
         if Fold is Largest:
             Vec[floating].maxima(totals + i * lanes).store(out + i * lanes)
         elif Fold is PairProducts:
@@ -158,14 +164,21 @@ cdef inline void score_rows(
     const Shape* shape, floating* out
 ) noexcept nogil:
     """Like `score_pack`, for rows in place. Of the pack it needs only the words after the columns."""
-    cdef floating totals[TILE_CENTERS * TILE_ROWS]
+    cdef floating totals[IN_PLACE_CENTERS * TILE_ROWS]
+    cdef const floating** upcoming
+    cdef const floating* some
     cdef Py_ssize_t row, first, center, half, lanes = Vec[floating].lanes(), pack_rows = PACK_VECTORS * lanes
     cdef Shape local = shape[0]
     cdef Vec[floating] dots
     for row from 0 <= row < pack_rows by TILE_ROWS:
-        for first from 0 <= first < count by TILE_CENTERS:
-            tile_in_place[Fold, floating](kind, rows + row, centers + first * local.stride, &local, totals)
-            for center in range(TILE_CENTERS):
+        for first from 0 <= first < count by IN_PLACE_CENTERS:
+            some, upcoming = centers + first * local.stride, rows + row + ROWS_AHEAD
+            if count > (TILE_ROWS - 1) * IN_PLACE_CENTERS:  # the tiles share the fetching, which evens it out
+                upcoming += first // IN_PLACE_CENTERS % TILE_ROWS
+                tile_in_place[Fold, floating](kind, rows + row, some, &local, 1, upcoming, totals)
+            else:
+                tile_in_place[Fold, floating](kind, rows + row, some, &local, TILE_ROWS, upcoming, totals)
+            for center in range(IN_PLACE_CENTERS):
                 memcpy(
                     out + (first + center) * pack_rows + row, totals + center * TILE_ROWS, TILE_ROWS * sizeof(floating)
                 )

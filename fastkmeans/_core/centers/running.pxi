@@ -2,6 +2,7 @@
 
 cdef enum:
     ABSORB_THREAD_VALUES = 32768  # fewer values than this do not repay waking a thread
+    SUMMED_ROWS = 4  # added in one pass over the mean
 
 
 @cython.final
@@ -57,7 +58,7 @@ cdef class RunningMeans:
         self.shifts = <double*>arena.zeros(self.k, sizeof(double))
         if threads > self.threads:
             self.arena = Arena()
-            self.buffers, self.threads = self.arena.buffers(threads, 3 * batch.width), threads
+            self.buffers, self.threads = self.arena.buffers(threads, (2 + SUMMED_ROWS) * batch.width), threads
         self.list_members(<int32_t*>address_of(labels))
         parallel_for(absorb_task, <void*>self, self.k, threads)
         self.batch, self.shift = None, 0
@@ -105,20 +106,31 @@ cdef class RunningMeans:
         self, const Py_ssize_t* members, Py_ssize_t count, double weight, double* mean
     ) noexcept nogil:
         """Offsets from the first member are summed, so that equal rows average to themselves."""
-        cdef Py_ssize_t i, j, width = self.batch.width
+        cdef Py_ssize_t start, i, j, row, width = self.batch.width
         cdef double* first = mean + width
-        cdef double* x = mean + 2 * width
-        cdef Doubles share
+        cdef const char* rows[SUMMED_ROWS]
+        cdef double shares[SUMMED_ROWS]
+        cdef bint in_place, plain = self.metric.direction == AS_GIVEN
         self.batch.read(members[0], first)
         self.metric.orient(first)
-        for i in range(1, count):
-            self.batch.read(members[i], x)
-            self.metric.orient(x)
-            share = doubles(self.weight(members[i]) / weight)
-            for j from 0 <= j < width by DOUBLES:
-                load_doubles(mean + j).add_product(load_doubles(x + j) - load_doubles(first + j), share).store(mean + j)
+        for start from 1 <= start < count by SUMMED_ROWS:
+            in_place = plain and self.batch.layout in (PACKED_FLOAT32, PACKED_FLOAT64) and self.batch.can_overrun(
+                members[min(start + SUMMED_ROWS, count) - 1]
+            )
+            for i in range(SUMMED_ROWS):
+                row = members[min(start + i, count - 1)]
+                shares[i] = self.weight(row) / weight if start + i < count else 0
+                rows[i] = self.batch.data + row * self.batch.row_stride
+                if not in_place:
+                    rows[i] = <char*>(first + (1 + i) * width)
+                    self.batch.read(row, <double*>rows[i])
+                    self.metric.orient(<double*>rows[i])
+            if in_place and self.batch.layout == PACKED_FLOAT32:
+                add_offsets(<const float**>rows, shares, first, width, mean)
+            else:
+                add_offsets(<const double**>rows, shares, first, width, mean)
         for j from 0 <= j < width by DOUBLES:
-            (load_doubles(mean + j) + load_doubles(first + j)).store(mean + j)
+            (load_doubles(mean + j) + load_doubles(first + j)).keep(Vec[double].first(self.batch.d - j)).store(mean + j)
 
     cdef void average_entries(
         self, const Py_ssize_t* members, Py_ssize_t count, double weight, double* mean
@@ -133,6 +145,18 @@ cdef class RunningMeans:
             entries = self.batch.entries(members[i])
             for entry in range(entries.count):
                 mean[column_of(entries, entry)] += share * value_of(entries, entry)
+
+
+cdef inline void add_offsets(
+    const floating** rows, const double* shares, const double* origin, Py_ssize_t width, double* mean
+) noexcept nogil:
+    cdef Doubles total, start
+    cdef Py_ssize_t i, j
+    for j from 0 <= j < width by DOUBLES:
+        total, start = load_doubles(mean + j), load_doubles(origin + j)
+        for i in range(SUMMED_ROWS):
+            total = total.add_product(Vec[double].convert(rows[i] + j) - start, doubles(shares[i]))
+        total.store(mean + j)
 
 
 cdef void move_towards(

@@ -320,6 +320,9 @@ cdef inline void squares_in_place(
     """Euclidean totals without a copy of the rows, a whole vector of them at a time. They round as `total` does."""
     cdef Doubles[DOUBLES] totals
     cdef Py_ssize_t first, i
+    if data.width == DOUBLES:
+        short_squares(kind, data, rows, count, targets, out)
+        return
     for first from 0 <= first < count by DOUBLES:
         for i in range(first, first + DOUBLES):
             totals[i - first] = doubles(0)
@@ -329,6 +332,25 @@ cdef inline void squares_in_place(
                     data.rows.fetch_upcoming(rows, i)
                 )
         Vec[double].sums(totals).store(out + first)
+
+
+cdef inline void short_squares(
+    floating* kind, Dataset data, RowList rows, Py_ssize_t count, const double** targets, double* out
+) noexcept nogil:
+    """The same for rows that fit one vector, where the fold's loop would cost more than its work."""
+    cdef Doubles[DOUBLES] squares
+    cdef Doubles difference, factors = load_doubles(data.metric.factors), inside = Vec[double].first(data.d)
+    cdef Py_ssize_t first, lane, i, stride = data.rows.row_stride
+    cdef const char* start = data.rows.data + rows.start * stride
+    for i in range(count, min(count + data.rows.rows_ahead, rows.count)):
+        prefetch(start + rows.offsets[i] * stride)
+    for first from 0 <= first < count by DOUBLES:
+        for lane in range(DOUBLES):
+            i = min(first + lane, count - 1)
+            difference = Vec[double].convert(<const floating*>(start + rows.offsets[i] * stride))
+            difference = ((difference - load_doubles(targets[i])) * factors).keep(inside)
+            squares[lane] = difference * difference
+        Vec[double].sums(squares).store(out + first)
 
 
 cdef inline double unit_for(double size, double power) noexcept nogil:

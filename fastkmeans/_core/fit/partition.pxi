@@ -130,7 +130,11 @@ cdef class Partition:
         cdef Block block = self.block(index)
         cdef Workspace* space = &self.search.workspaces[thread]
         cdef int32_t* old = self.old_labels + thread * self.search.block_rows
-        cdef Py_ssize_t i, row, count = 0, members = 0
+        cdef int32_t* listed = space.listed
+        cdef const int32_t* labels = block.labels
+        cdef const uint8_t* roles = self.roles + block.start
+        cdef Py_ssize_t* traffic = self.traffic + thread * self.traffic_stride
+        cdef Py_ssize_t i, row, rows = block.count, count = 0, members = 0
         cdef Floats differs
         if self.fresh:
             self.search.forget(&block, self.roles if self.data.dropped else NULL)
@@ -139,28 +143,19 @@ cdef class Partition:
             self.search.loosen(&block, self.drift, self.group_drift, self.vicinities)
             memcpy(old, block.labels, block.count * sizeof(int32_t))
         self.search.label(&block, space, self.fresh)
-        for row from 0 <= row < block.count by FLOATS:
-            differs = load_floats(<float*>old + row).bits_differ(load_floats(<float*>block.labels + row))
-            count += Vec[float].list_bits(
-                differs.bits() & Vec[float].first(block.count - row).bits(), row, space.listed + count
-            )
+        for row from 0 <= row < rows by FLOATS:
+            differs = load_floats(<float*>old + row).bits_differ(load_floats(<float*>labels + row))
+            count += Vec[float].list_bits(differs.bits(), row, listed + count)
         for i in range(count):
-            row = space.listed[members] = space.listed[i]
-            if self.roles[block.start + row] == COUNTED:
-                self.note_traffic(old[row], block.labels[row], thread)
+            row = listed[members] = listed[i]
+            if row < rows and roles[row] == COUNTED:
+                note_move(traffic, old[row], labels[row])
                 members += 1
-        self.rule.move_rows(RowList(block.start, space.listed, members), old, block.labels, thread)
+        self.rule.move_rows(RowList(block.start, listed, members), old, labels, thread)
 
     cdef inline void transfer(self, Py_ssize_t row, int32_t source, int32_t target, int thread) noexcept nogil:
-        self.note_traffic(source, target, thread)
+        note_move(self.traffic + thread * self.traffic_stride, source, target)
         self.rule.move(row, source, target, thread)
-
-    cdef inline void note_traffic(self, int32_t source, int32_t target, int thread) noexcept nogil:
-        cdef Py_ssize_t* traffic = self.traffic + thread * self.traffic_stride
-        if target >= 0:
-            traffic[2 * target] += 1
-        if source >= 0:
-            traffic[2 * source + 1] += 1
 
     cdef Py_ssize_t count_traffic(self) noexcept:
         cdef Py_ssize_t center, thread, moved = 0
@@ -288,6 +283,13 @@ cdef class Partition:
 
     def labels_of(self, rows):
         return np.asarray(<int32_t[:self.data.n]>self.labels)[rows]
+
+
+cdef inline void note_move(Py_ssize_t* traffic, int32_t source, int32_t target) noexcept nogil:
+    if target >= 0:
+        traffic[2 * target] += 1
+    if source >= 0:
+        traffic[2 * source + 1] += 1
 
 
 cdef void assign_task(void* partition, Py_ssize_t block, int thread) noexcept nogil:

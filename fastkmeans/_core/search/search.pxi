@@ -53,6 +53,20 @@ cdef inline void enter(Podium* podium, const float* scores, int32_t center) noex
         podium.best[half] = podium.best[half].min(score)
 
 
+cdef inline Py_ssize_t list_overlaps(
+    const float* upper, const float* lower, Py_ssize_t groups, Py_ssize_t stride, Py_ssize_t rows, int32_t* out
+) noexcept nogil:
+    cdef Py_ssize_t row, group, count = 0
+    cdef Floats least
+    for row from 0 <= row < rows by FLOATS:
+        least = floats(FLT_MAX)
+        for group in range(groups):
+            least = least.min(load_floats(lower + group * stride + row))
+        least = least.max(floats(0))  # a bound that fell to -inf must not wake a dropped row
+        count += Vec[float].list_bits(least.at_most(load_floats(upper + row)).bits(), row, out + count)
+    return count
+
+
 # A podium as bounds on distances, row by row.
 cdef struct Verdict:
     int32_t winner[PACK]
@@ -176,17 +190,10 @@ cdef class Search:
         self, const Block* block, Py_ssize_t first_group, Py_ssize_t stop_group, int32_t* out
     ) noexcept nogil:
         """List the rows that a centre in one of these groups might win."""
-        cdef Py_ssize_t row, group, count = 0, stride = self.block_rows
-        cdef const float* lower = block.lower
-        cdef const float* upper = block.upper
-        cdef Floats least
-        for row from 0 <= row < block.count by FLOATS:
-            least = floats(FLT_MAX)
-            for group in range(first_group, stop_group):
-                least = least.min(load_floats(lower + group * stride + row))
-            least = least.max(floats(0))  # a bound that fell to -inf must not wake a dropped row
-            count += Vec[float].list_bits(least.at_most(load_floats(upper + row)).bits(), row, out + count)
-        return count
+        cdef const float* lower = block.lower + first_group * self.block_rows
+        if stop_group - first_group == 1:  # compiled apart, since the loop would cost more than its work
+            return list_overlaps(block.upper, lower, 1, 0, block.count, out)
+        return list_overlaps(block.upper, lower, stop_group - first_group, self.block_rows, block.count, out)
 
     cdef void label(self, const Block* block, Workspace* space, bint fresh) noexcept nogil:
         """Make every label in the block right. `fresh` says that the bounds were just forgotten."""
@@ -258,6 +265,8 @@ cdef class Search:
         cdef Podium leader, podium
         cdef Verdict verdict
         cdef Floats leads
+        cdef int32_t winner
+        cdef bint grouped = self.groups > 1
         cdef Scored scored
         for first from 0 <= first < count by PACK:
             rows = space.unsure + first
@@ -266,7 +275,7 @@ cdef class Search:
             )
             scored = Scored(0, 0, self.book.k)
             leader = podium = self.rank(&space.scorer, 0, &scored)
-            for group in range(self.groups if self.groups > 1 else 0):
+            for group in range(self.groups if grouped else 0):
                 if group:
                     podium = self.rank(&space.scorer, group, &scored)
                 self.store_lower_bounds(&space.scorer, podium.best, group_lower)
@@ -280,15 +289,15 @@ cdef class Search:
             self.judge(&space.scorer, &leader, &verdict)
             if self.screen.remote_form.doubt:
                 self.screen.choose_form(&space.scorer, leader.best[0], self.screen.packed_word(&space.scorer, 0, 0))
-            if self.groups == 1 and rows[lanes - 1] - rows[0] == PACK - 1 and lanes == PACK:
+            if not grouped and rows[lanes - 1] - rows[0] == PACK - 1 and lanes == PACK:
                 memcpy(labels + rows[0], verdict.winner, sizeof(verdict.winner))
                 memcpy(upper + rows[0], verdict.upper, sizeof(verdict.upper))
                 memcpy(lower + rows[0], verdict.runner_up, sizeof(verdict.runner_up))
                 continue
             for lane in range(lanes):
-                row = rows[lane]
-                labels[row], upper[row] = verdict.winner[lane], verdict.upper[lane]
-                lower[group_of[verdict.winner[lane]] * stride + row] = verdict.runner_up[lane]
+                row, winner = rows[lane], verdict.winner[lane]
+                labels[row], upper[row] = winner, verdict.upper[lane]
+                lower[row + (group_of[winner] * stride if grouped else 0)] = verdict.runner_up[lane]
 
     cdef Py_ssize_t scan_neighbours(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
         """Screen the unsure rows against their centres' neighbours. List, and count, those that stay unsure."""
