@@ -114,7 +114,7 @@ class BuildKernels(build_ext):
                 self.compiler.link_shared_object(
                     objects, "probe", folder, extra_postargs=link_flags, target_lang="c++"
                 )
-            except (CompileError, LinkError):
+            except CompileError, LinkError:
                 return False
         return True
 

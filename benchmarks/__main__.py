@@ -15,6 +15,7 @@ from .workloads import WORKLOADS
 
 HEADLINE_SUITES = ["fixed", "default", "seeding", "predict"]
 SEED_BITS = 32
+OWN_PYTHON = "run a contestant under another interpreter, if it has no build for this one"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("suites", nargs="*", default=HEADLINE_SUITES, help=f"or 'all' (default: {' '.join(HEADLINE_SUITES)})")
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="run only these")
     add("--contestants", nargs="+", choices=NAMES, default=NAMES, help="run only these")
+    add("--python", nargs=2, action="append", default=[], metavar=("CONTESTANT", "PATH"), help=OWN_PYTHON)
     add("--metrics", nargs="+", default=[], metavar="NAME", help="metrics suite: run only these")
     add("--data", type=Path, metavar="DIR", help="sweep: a folder of real data sets, as .npz files")
     add("--seed", type=int, default=secrets.randbits(SEED_BITS), help="sweep: default is new each run")

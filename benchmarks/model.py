@@ -17,6 +17,7 @@ class Options:
 
     workloads: Sequence[str]
     contestants: Sequence[str]
+    python: Sequence[tuple[str, str]]  # a contestant, and the interpreter that it runs under
     metrics: Sequence[str]
     data: Path | None
     cache: Path

@@ -1,16 +1,14 @@
 """One process for each contestant, so that none shares a thread pool, a heap or a crash with another."""
 
 import copy
-import multiprocessing
-import os
 import pickle
+import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -35,9 +33,9 @@ def _load(path: Path) -> Problem:
         return copy.deepcopy(pickle.load(file))
 
 
-def _serve(connection: Connection) -> None:
+def serve(descriptor: int) -> None:
+    connection = Connection(descriptor)
     warnings.simplefilter("ignore")  # fits are cut short on purpose
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # superkmeans prints in every call
     while True:
         method, prepare, path = connection.recv()
         try:
@@ -51,10 +49,11 @@ def _serve(connection: Connection) -> None:
 class Processes:
     """Runs one job at a time, each in the process of its contestant."""
 
-    def __init__(self, limit: float, reuse: bool) -> None:
+    def __init__(self, limit: float, reuse: bool, pythons: Mapping[str, str]) -> None:
+        self._pythons = pythons
         self._limit = limit
         self._reuse = reuse
-        self._running: dict[str, tuple[BaseProcess, Connection]] = {}
+        self._running: dict[str, tuple[subprocess.Popen, Connection]] = {}
         self._folder = TemporaryDirectory(prefix="fastkmeans-benchmarks-")
         self._problem_path = Path(self._folder.name) / "problem.pickle"
         self._problem_on_disk: Problem | None = None
@@ -92,10 +91,13 @@ class Processes:
 
     def _connect(self, contestant: str) -> Connection:
         if contestant not in self._running:
-            context = multiprocessing.get_context("spawn")
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs,))
-            process.start()
+            ours, theirs = Pipe()
+            python = self._pythons.get(contestant, sys.executable)
+            process = subprocess.Popen(
+                [python, "-c", f"from {__name__} import serve; serve({theirs.fileno()})"],
+                pass_fds=[theirs.fileno()],
+                stdout=subprocess.DEVNULL,  # superkmeans prints in every call
+            )
             theirs.close()  # or its death would not show as the end of the pipe
             self._running[contestant] = process, ours
         return self._running[contestant][1]
@@ -103,5 +105,5 @@ class Processes:
     def _stop(self, contestant: str) -> None:
         process, connection = self._running.pop(contestant)
         process.kill()
-        process.join()
+        process.wait()
         connection.close()

@@ -16,7 +16,7 @@ def run_table(table: Table, options: Options) -> TableResult:
     if not entries:
         return result
     # Allocators keep what an earlier job freed, so memory is only measured in a new process.
-    with Processes(options.limit, reuse=not table.memory) as processes:
+    with Processes(options.limit, reuse=not table.memory, pythons=dict(options.python)) as processes:
         for problem in table.problems:
             if isinstance(problem, Absent):
                 result.absent.append(problem)

@@ -1,7 +1,7 @@
 """Fast, exact k-means on the CPU under eight distance metrics."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._assign import assign
 from ._choose_k import choose_k
@@ -12,9 +12,7 @@ from ._result import Iteration, KMeansResult, load
 from ._silhouette import silhouette, silhouette_samples
 from ._version import __version__
 from ._warnings import ConvergenceWarning, DroppedRowsWarning
-
-if TYPE_CHECKING:
-    from .sklearn import KMeans, MiniBatchKMeans, kmeans_plusplus
+lazy from .sklearn import KMeans, MiniBatchKMeans, kmeans_plusplus
 
 __all__ = [
     "ConvergenceWarning",
@@ -35,19 +33,11 @@ __all__ = [
     "silhouette_samples",
 ]
 
-# These load on first use, because scikit-learn is slow to import.
-_ESTIMATOR_NAMES = ("KMeans", "MiniBatchKMeans", "kmeans_plusplus")
+# Unlike lazy imports, these stay out of `dir`, so that `help` works without Matplotlib.
 _SUBMODULES = ("plot", "sklearn", "vq")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return import_module(f".{name}", __name__)
-    if name not in _ESTIMATOR_NAMES:
+    if name not in _SUBMODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(".sklearn", __name__), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return import_module(f".{name}", __name__)

@@ -1,18 +1,15 @@
 """Labels and distances from given centres."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._core import kernels
 from ._input import Table, as_centers, as_table
 from ._metrics import MetricSpec, check_metric
 from ._threads import threads_for
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+lazy from ._dask.rowwise import RowJobs
 
 
 def assign(
@@ -56,23 +53,16 @@ def assign(
     return labels, distances.astype(table.float_type, copy=False)
 
 
-def chunk_jobs(*arguments: Any) -> Any:
-    """`RowJobs`, without importing Dask until it is needed."""
-    from ._dask.rowwise import RowJobs
-
-    return RowJobs(*arguments)
-
-
 def label_rows(
     table: Table,
     centers: NDArray[Any],
     metric: MetricSpec,
     n_threads: int | None,
     with_distances: bool = False,
-) -> tuple[NDArray[np.int32], Any]:
-    """Labels and, if asked for, float64 distances."""
+) -> tuple[Any, Any]:
+    """Labels and, if asked for, float64 distances. A chunked table gives Dask arrays, here and below."""
     if table.chunked:
-        jobs = chunk_jobs(table, centers, metric, n_threads)
+        jobs = RowJobs(table, centers, metric, n_threads)
         return jobs.labels_and_distances() if with_distances else (jobs.labels(), None)
     shape = table.values.shape
     if table.is_sparse:
@@ -93,11 +83,9 @@ def label_rows(
     return labels, distances
 
 
-def distance_matrix(
-    table: Table, centers: NDArray[Any], metric: MetricSpec, n_threads: int | None
-) -> NDArray[np.floating[Any]]:
+def distance_matrix(table: Table, centers: NDArray[Any], metric: MetricSpec, n_threads: int | None) -> Any:
     if table.chunked:
-        return chunk_jobs(table, centers, metric, n_threads).distances()
+        return RowJobs(table, centers, metric, n_threads).distances()
     shape = table.values.shape
     distances = np.empty((shape[0], len(centers)), table.float_type)
     threads = threads_for(n_threads, shape, len(centers))

@@ -1,12 +1,11 @@
 """Choosing the number of clusters."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._checks import choice, cluster_count, real_number, whole_number
 from ._core import kernels
@@ -21,12 +20,8 @@ from ._seeding import RandomStream
 from ._silhouette import mean_width, row_widths
 from ._threads import threads_for
 from ._warnings import ConvergenceWarning
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ._problem import Problem
-    from ._seeding import Stream
+lazy from ._problem import Problem
+lazy from ._seeding import Stream
 
 _CRITERIA = ("auto", "silhouette", *VARIANCE_SCORES, "gap")
 # Each fails in its own way: the silhouette merges close clusters, Calinski-Harabasz splits small ones,

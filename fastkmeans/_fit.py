@@ -1,11 +1,10 @@
 """Runs the starts of a fit and keeps the best."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._checks import cluster_count, real_number, whole_number
 from ._core import kernels
@@ -19,9 +18,8 @@ from ._seeding import RandomStream, Stream, deferred_centers, starting_centers
 from ._starts import count_workers, side_by_side
 from ._trim import set_trim
 from ._watch import Watcher
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+lazy from ._dask.problem import ChunkedProblem
+lazy from ._mapped import MappedProblem
 
 _RANDOM_STARTS = 10
 _LARGE_MAP_BYTES = 1 << 30  # not the free memory, which would make a seed's result depend on the machine
@@ -82,13 +80,9 @@ def fit(table: Table, n_clusters: int, options: Options) -> tuple[KMeansResult, 
 
 def prepare(table: Table, k: int, options: Options) -> Problem:
     if table.chunked:
-        from ._dask.problem import ChunkedProblem
-
         return ChunkedProblem(table, k, options)
     kind = Problem
     if isinstance(table.values, np.memmap) and table.values.nbytes > _LARGE_MAP_BYTES:
-        from ._mapped import MappedProblem
-
         kind = MappedProblem
     problem = kind(
         table,

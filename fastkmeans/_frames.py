@@ -49,7 +49,7 @@ def _values(frame: nw.DataFrame[Any], name: str) -> Any:
     for j, column in enumerate(map(frame.get_column, frame.columns)):
         try:
             values[:, j] = _numbers(column)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             refused.append(f"{column.name!r} ({column.dtype.base_type().__name__})")
     if refused:
         raise TypeError(

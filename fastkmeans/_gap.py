@@ -1,24 +1,18 @@
 """The gap statistic of Tibshirani, Walther and Hastie: how much lower the cost is than without clusters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._fit import Options, prepare
 from ._input import Table
 from ._k_scores import log_mean_cost
 from ._ladder import Ladder
 from ._metrics import Fold
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ._problem import Problem
-    from ._seeding import Stream
+lazy from ._problem import Problem
+lazy from ._seeding import Stream
 
 REFERENCES = 10
 # The highest of many gaps often clears one standard error by chance, so leaving k=1 takes more.

@@ -1,16 +1,15 @@
 """Turns what users pass as a table into an array that the kernels can read in place."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._checks import name_rows
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+lazy from ._dask.arrays import as_chunked_table
+lazy from ._frames import from_frame
+lazy from ._sparse import as_csr
 
 _SCAN_VALUES = 1 << 20  # rows are searched for inf this many values at a time
 
@@ -79,16 +78,10 @@ def as_table(X: Any, name: str = "X", keep_chunks: bool = False) -> Table:
         if isinstance(X, np.ma.MaskedArray):
             X, masked = X.data, np.ma.getmask(X)
         elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
-            from ._sparse import as_csr
-
             return Table(_not_empty(as_csr(X, name), name))
         elif keep_chunks and (dask := sys.modules.get("dask.array")) and isinstance(X, dask.Array):
-            from ._dask.arrays import as_chunked_table
-
             return as_chunked_table(X, name)
         elif not isinstance(X, list | tuple | np.ndarray):
-            from ._frames import from_frame
-
             X, columns = from_frame(X, name)
     values = _real_array(X, name)
     if values.ndim == 1:

@@ -1,21 +1,16 @@
 """The scores that compare values of k and need no distances between rows."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._assign import distance_matrix
 from ._core import kernels
 from ._input import Table
 from ._metrics import Direction, Fold, MetricSpec
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ._problem import Problem
+lazy from ._problem import Problem
 
 VARIANCE_SCORES = ("calinski_harabasz", "davies_bouldin", "bic")
 

@@ -1,7 +1,5 @@
 """The main entry point."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any

@@ -1,22 +1,17 @@
 """Fits for several values of k, each started from its neighbours."""
 
-from __future__ import annotations
-
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._core import kernels
 from ._lloyd import Stopping, lloyd
 from ._refine import refine
 from ._seeding import starting_centers
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ._problem import Problem
-    from ._seeding import Stream
+lazy from ._problem import Problem
+lazy from ._seeding import Stream
 
 
 class Rung(NamedTuple):

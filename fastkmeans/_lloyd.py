@@ -1,16 +1,12 @@
 """The Lloyd loop."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._core import kernels
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _SEARCH_GROWTH = 16
 

@@ -1,23 +1,17 @@
 """Seeds a memory map that may be larger than memory in a few passes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._core import kernels
 from ._input import Table
 from ._parallel_seeding import Block, Contest, parallel_centers
 from ._problem import Problem
 from ._seeding import OnSeed, Stream
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-T = TypeVar("T")
 
 _GREEDY_CENTERS = 3  # greedy k-means++ finds this many in no more passes than k-means|| takes
 _BLOCK_BYTES = 1 << 26  # a block stays in the page cache while a job works on it
@@ -47,6 +41,6 @@ class MappedProblem(Problem):
             )
 
 
-def _in_turn(blocks: list[Block], job: Callable[[Block], T], merge: Callable[[list[T]], T]) -> T:
+def _in_turn[T](blocks: list[Block], job: Callable[[Block], T], merge: Callable[[list[T]], T]) -> T:
     results = map(job, blocks)
     return reduce(lambda merged, result: merge([merged, result]), results, merge([next(results)]))

@@ -1,19 +1,15 @@
 """The metric table: what each name means to the kernels."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._checks import choice, real_number
 from ._core import kernels
 from ._input import as_vector
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 Fold, Direction = kernels.FoldName, kernels.Direction
 

@@ -3,14 +3,13 @@
 It seeds rows that are too dear to read once for each centre: Dask arrays and large memory maps.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._assign import label_rows
 from ._core import kernels
@@ -20,9 +19,6 @@ from ._metrics import MetricSpec
 from ._ranking import Ranking, best
 from ._seeding import OnSeed, Stream
 from ._threads import threads_for
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 ROUNDS = 5
 EXTRA_CANDIDATES = 64  # a round draws k and this many, which cost little beside reading the rows

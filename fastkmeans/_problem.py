@@ -1,10 +1,9 @@
 """The preparation that every start on one X shares."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._checks import choice, name_rows
 from ._core import kernels
@@ -14,9 +13,6 @@ from ._metrics import Fold, MetricSpec
 from ._plan import plan
 from ._seeding import OnSeed, Stream, plusplus_rows, random_rows
 from ._threads import threads_for
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 NO_ROWS = np.empty(0, np.intp)
 NO_ROWS.flags.writeable = False

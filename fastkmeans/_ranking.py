@@ -1,13 +1,9 @@
 """The best few rows of several blocks."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+lazy from numpy.typing import NDArray
 
 
 class Ranking(NamedTuple):

@@ -1,21 +1,16 @@
 """Leaving a local minimum by moving centres, after Fritzke's breathing k-means."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._core import kernels
 from ._lloyd import Stopping, lloyd
 from ._metrics import Direction, Fold
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ._problem import Problem
-    from ._seeding import Stream
+lazy from ._problem import Problem
+lazy from ._seeding import Stream
 
 _LEAST_SPLITS = 4  # clusters that a round splits
 _SPLIT_SHARE = 0.1  # or this share of them, so that the number of rounds hardly grows with k

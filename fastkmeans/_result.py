@@ -1,20 +1,16 @@
 """What a fit returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy from os import PathLike
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._assign import distance_matrix, label_rows
 from ._input import Table, as_table
 from ._metrics import MetricSpec
-
-if TYPE_CHECKING:
-    from os import PathLike
-
-    from numpy.typing import NDArray
+lazy from ._storage import read, write
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,8 +137,6 @@ class KMeansResult:
         path : str or path-like
             Used as given: no suffix is added.
         """
-        from ._storage import write
-
         entries = {field.name: getattr(self, field.name) for field in fields(self)}
         write(path, entries | {"labels": np.asarray(self.labels)})  # they may be a Dask array
 
@@ -172,8 +166,6 @@ def load(path: str | PathLike[str]) -> KMeansResult:
     ValueError
         If the file is truncated or damaged, is not a saved result, or has a newer format.
     """
-    from ._storage import read
-
     saved = read(path)
     if saved["history"] is not None:
         saved["history"] = tuple(Iteration(*step) for step in saved["history"])

@@ -1,26 +1,21 @@
 """Starting centres."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._checks import choice
 from ._core import kernels
 from ._input import as_centers
+lazy from ._problem import Problem
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ._problem import Problem
-
-Stream: TypeAlias = "np.random.RandomState | np.random.Generator"
-OnSeed: TypeAlias = Callable[[int], object]  # is told how many more seeds have been found
+type Stream = np.random.RandomState | np.random.Generator
+type OnSeed = Callable[[int], object]  # is told how many more seeds have been found
 
 METHODS = ("k-means++", "random")
 

@@ -1,11 +1,10 @@
 """The exact silhouette."""
 
-from __future__ import annotations
-
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._checks import choice, name_rows
 from ._core import kernels
@@ -14,9 +13,6 @@ from ._metrics import check_metric
 from ._problem import check_unusable, default_scale
 from ._threads import threads_for
 from ._warnings import DroppedRowsWarning
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 def silhouette(

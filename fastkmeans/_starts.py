@@ -1,18 +1,12 @@
 """Runs the starts of a fit on small data side by side, each on one thread."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import TypeVar
 
 from ._threads import threads_for
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Beyond these, threads share one start well, and starts are too long to wait for after Ctrl-C.
 _SMALL_VALUES = 1 << 19
@@ -30,14 +24,14 @@ def count_workers(starts: int, n_threads: int | None, shape: tuple[int, int], k:
     return threads if starts >= threads else 1
 
 
-def side_by_side(function: Callable[[T], R], jobs: Iterable[T], workers: int) -> Iterator[R]:
+def side_by_side[T, R](function: Callable[[T], R], jobs: Iterable[T], workers: int) -> Iterator[R]:
     """Like `map`. The jobs are made in order on the calling thread, and the results keep that order."""
     jobs = iter(jobs)
     while batch := list(islice(jobs, _BATCH_PER_WORKER * workers)):
         yield from _run_batch(function, batch, workers)
 
 
-def _run_batch(function: Callable[[T], R], jobs: list[T], workers: int) -> list[R]:
+def _run_batch[T, R](function: Callable[[T], R], jobs: list[T], workers: int) -> list[R]:
     # Not an executor: that refuses work once the main thread has ended, and idles the calling thread.
     waiting = deque(enumerate(jobs))
     results: dict[int, R] = {}

@@ -1,7 +1,5 @@
 """The saved form of a result: one .npz of plain arrays, with a format version."""
 
-from __future__ import annotations
-
 import json
 import os
 import secrets
@@ -122,6 +120,6 @@ def _check_layout(entries: dict[str, Any]) -> None:
     lengths: dict[str, int] = {}
     for name, array in entries.items():
         kind, axes = _ENTRIES[name]
-        expected = tuple(map(lengths.setdefault, axes, array.shape))
+        expected = tuple(map(lengths.setdefault, axes, array.shape, strict=False))
         if array.dtype.kind != kind or array.ndim != len(axes) or array.shape != expected:
             raise ValueError(f"its {name} has dtype {array.dtype} and shape {array.shape}")

@@ -2,6 +2,8 @@
 
 from functools import cache
 
+lazy import joblib
+
 from ._checks import whole_number
 from ._core import kernels
 
@@ -11,9 +13,7 @@ _ROW_OVERHEAD = 8  # a row costs about as much as this many more columns and cen
 
 @cache
 def _usable_cpus() -> int:
-    from joblib import cpu_count  # it knows about container quotas
-
-    return int(cpu_count())
+    return int(joblib.cpu_count())  # it knows about container quotas
 
 
 def default_threads() -> int:

@@ -1,19 +1,14 @@
 """What `trim` needs before the first iteration."""
 
-from __future__ import annotations
-
 import math
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from ._core import kernels
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ._problem import Problem
+lazy from ._problem import Problem
 
 # An outlier that is drawn as a pilot hides itself and its neighbours, but seldom in every round.
 _PILOT_ROUNDS = 3

@@ -1,9 +1,9 @@
 """History, callbacks and the progress bar."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
+
+lazy from tqdm.auto import tqdm
 
 from ._core import kernels
 from ._result import Iteration, KMeansResult
@@ -21,8 +21,6 @@ class Watcher:
         self._callback = callback
         self._bar: Any = None
         if progress:
-            from tqdm.auto import tqdm
-
             self._bar = tqdm(desc="preparing")
 
     def seeding(self, k: int, start: str) -> OnSeed | None:

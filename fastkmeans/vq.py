@@ -1,14 +1,13 @@
 """The functions of `scipy.cluster.vq`, with SciPy's rules and random streams, on this package's engine."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import scipy
+lazy from numpy.typing import NDArray
+lazy from scipy.cluster.vq import ClusterError as ClusterError  # so that existing handlers catch it
 
 from ._assign import label_rows
 from ._checks import choice, cluster_count, name_rows, real_number, whole_number
@@ -19,24 +18,10 @@ from ._problem import Problem, default_scale
 from ._seeding import RandomStream, Stream
 from ._threads import threads_for
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
 __all__ = ["kmeans", "kmeans2", "vq", "whiten"]
 
 _EUCLIDEAN = MetricSpec("euclidean")
-# SciPy 1.18 began to report the distortion of the code book that it returns. The installed one is matched.
-_MEASURES_LAST_MOVE = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0rc1"
 _COVARIANCE_VALUES = 1 << 20  # rows are centred this many values at a time, so that X is never copied whole
-
-
-def __getattr__(name: str) -> Any:
-    if name != "ClusterError":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # SciPy's own class, so that existing handlers catch it. Its module is slow to import.
-    from scipy.cluster.vq import ClusterError
-
-    return ClusterError
 
 
 def whiten(obs: Any, check_finite: bool | None = None) -> NDArray[np.floating[Any]]:
@@ -217,7 +202,7 @@ def kmeans2(
     if some_empty:
         message = "One of the clusters is empty. Re-run kmeans with a different initialization."
         if missing == "raise":
-            raise __getattr__("ClusterError")(message)
+            raise ClusterError(message)
         warnings.warn(message, stacklevel=2)
     return _with_rank_of(data, partition.centers()), kernels.copy_labels(partition)
 
@@ -243,7 +228,7 @@ def _descend(problem: Problem, guess: NDArray[Any], thresh: float) -> tuple[NDAr
             partition = problem.partition(partition.centers()[partition.member_counts() > 0])
         if not abs(previous - distortion) > thresh:
             break
-    if _MEASURES_LAST_MOVE and not partition.settled:
+    if not partition.settled:
         partition.assign()
         distortion = kernels.mean_distance(partition)
     return partition.centers(), distortion

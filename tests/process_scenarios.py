@@ -98,7 +98,7 @@ def pools():
     from joblib import Parallel, delayed
 
     expected = fit()
-    for method in multiprocessing.get_all_start_methods():
+    for method in {"fork", "forkserver", "spawn"}.intersection(multiprocessing.get_all_start_methods()):
         with multiprocessing.get_context(method).Pool(1) as pool:
             assert pool.apply(fit) == expected
     assert Parallel(2)(delayed(fit)() for _ in range(2)) == [expected] * 2

@@ -7,14 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from scipy.cluster import vq
-
-SCIPY_TESTS = "scipy.cluster.vq.tests" if hasattr(vq, "__path__") else "scipy.cluster.tests"  # moved in 1.18
 
 
 @pytest.mark.parametrize(
     ("module", "fewest"),
-    [("sklearn.cluster.tests.test_k_means", 200), (f"{SCIPY_TESTS}.test_vq", 19)],
+    [("sklearn.cluster.tests.test_k_means", 200), ("scipy.cluster.vq.tests.test_vq", 19)],
 )
 def test_the_replaced_library_passes_its_own_tests_on_our_code(module, fewest, tmp_path):
     search_path = os.pathsep.join([str(Path(__file__).parent), *map(os.path.abspath, sys.path)])

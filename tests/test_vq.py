@@ -3,20 +3,18 @@
 import numpy as np
 import oracle
 import pytest
-import scipy
 from scipy import sparse
 from scipy.cluster import vq as scipy_vq
 
 from fastkmeans import vq
 
-OLD_SCIPY = np.lib.NumpyVersion(scipy.__version__) < "1.15.0"
 B = np.array([0.0, 1, 10, 11])
 shapes = pytest.mark.parametrize("shape", [(200,), (200, 1), (300, 3), (300, 20), (12, 30)], ids=str)
 streams = pytest.mark.parametrize(
     "stream",
     [
         lambda: {"seed": 1},
-        pytest.param(lambda: {"rng": 1}, marks=pytest.mark.skipif(OLD_SCIPY, reason="SciPy has no rng yet")),
+        lambda: {"rng": 1},
         lambda: {"seed": np.random.default_rng(2)},
     ],
     ids=["seed", "rng", "generator"],
@@ -47,8 +45,6 @@ def test_kmeans(shape, stream, thresh):
 @pytest.mark.parametrize("passes", [1, 10])
 @pytest.mark.filterwarnings("ignore:One of the clusters is empty")
 def test_kmeans2(shape, stream, minit, passes):
-    if OLD_SCIPY and minit == "++" and len(shape) == 1:
-        pytest.skip("SciPy fails on it")
     X = rows(shape)
     assert_same(*(module.kmeans2(X, 4, passes, minit=minit, **stream()) for module in (vq, scipy_vq)))
 

@@ -24,7 +24,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: .ci/run
 
   variants:
@@ -34,6 +34,6 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: sudo apt-get update && sudo apt-get install --yes clang libomp-dev
       - run: .ci/platforms clang no_openmp wide_vectors

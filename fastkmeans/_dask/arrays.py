@@ -1,7 +1,5 @@
 """Checks Dask arrays, and lines weights up with their chunks. No row is read here."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Iterator

@@ -4,14 +4,13 @@ A job carries all that its answer depends on. What a chunk remembers from earlie
 quicker, so Dask may run a job twice, out of turn, or on a copy of the chunk that remembers nothing.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from .._assign import label_rows
 from .._core import kernels
@@ -24,11 +23,6 @@ from .._ranking import Ranking
 from .._threads import threads_for
 from .arrays import naming_chunk, read_block
 from .summaries import Columns, Costs, Outline, Sums, Survey
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-T = TypeVar("T")
 
 _STATE_SHARE = 1.5  # rows, codes and bounds take about this many times the rows' own bytes
 _STATE_BYTES_PER_ROW = 32
@@ -191,7 +185,7 @@ class Chunk:
                 return kernels.copy_labels(self._assigned(setup, step))
         return label_rows(self.table, step.centers, setup.metric, setup.n_threads)[0]
 
-    def seeding(self, setup: Setup, job: Callable[[Block], T]) -> T:
+    def seeding[T](self, setup: Setup, job: Callable[[Block], T]) -> T:
         """Run one of the jobs of k-means||."""
         with self._lock:
             if self._block is None:

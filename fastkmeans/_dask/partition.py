@@ -1,23 +1,18 @@
 """The client's side of a Lloyd run."""
 
-from __future__ import annotations
-
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
+lazy import dask.array as da
+lazy from numpy.typing import NDArray
 
 from .._core import kernels
 from .._ranking import best
 from .chunk import Chunk, Setup, Step
 from .summaries import add
-
-if TYPE_CHECKING:
-    import dask.array as da
-    from numpy.typing import NDArray
-
-    from .pool import Pool
+lazy from .pool import Pool
 
 
 class ChunkedRows:

@@ -1,11 +1,9 @@
 """Keeps a fit's chunks where Dask put them, and runs passes over them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from operator import call
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import cloudpickle
@@ -20,11 +18,7 @@ from dask.threaded import get as get_threaded
 
 from .arrays import pair_blocks
 from .chunk import Chunk
-
-if TYPE_CHECKING:
-    from .._input import Table
-
-T = TypeVar("T")
+lazy from .._input import Table
 
 FAN_IN = 8  # summaries merged by one task
 # A job holds the centres. Inside each task, it leaves the scheduler no reason to move a chunk. Beyond this
@@ -58,7 +52,7 @@ class Pool:
         if self.held:
             self._adopt(dask.persist(*self._chunks, scheduler=self._get))
 
-    def reduce(self, job: Callable[[Chunk], T], merge: Callable[[list[T]], T]) -> T:
+    def reduce[T](self, job: Callable[[Chunk], T], merge: Callable[[list[T]], T]) -> T:
         """Run a job on every chunk and merge the results, in an order that no scheduler can change."""
         graph, keys = self._tasks(job)
         name, level = f"merge-{uuid4().hex}", 0
@@ -88,7 +82,7 @@ class Pool:
         return graph | tasks, list(tasks)
 
 
-def _same(job: T) -> T:
+def _same[T](job: T) -> T:
     return job
 
 

@@ -1,13 +1,12 @@
 """The preparation that every start on one Dask array shares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from statistics import median_low
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from .._checks import choice, whole_number
 from .._core import kernels
@@ -20,11 +19,7 @@ from .chunk import Chunk, Grid, Setup
 from .partition import ChunkedPartition, ChunkedRows
 from .pool import Pool
 from .summaries import Survey, join_surveys
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from .._fit import Options
+lazy from .._fit import Options
 
 
 class ChunkedProblem(Problem):

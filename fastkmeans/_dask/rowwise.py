@@ -1,15 +1,14 @@
 """Labels, distances and costs from given centres, chunk by chunk."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 import dask
 import dask.array as da
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from .._assign import distance_matrix, label_rows
 from .._checks import whole_number
@@ -18,9 +17,7 @@ from .._metrics import MetricSpec
 from .._problem import check_unusable
 from .arrays import naming_chunk, pair_blocks, read_block
 from .chunk import chunk_weights
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+lazy from ..sklearn._costs import label_and_cost
 
 _ASSIGNED = np.dtype([("label", np.int32), ("distance", np.float64)])
 
@@ -114,8 +111,6 @@ class _Judge:
         return distances
 
     def cost_and_heaviest(self, block: Any, weights: Any, index: int) -> tuple[float, float]:
-        from ..sklearn._costs import label_and_cost
-
         if not block.shape[0]:
             return 0, 0
         with naming_chunk(index):

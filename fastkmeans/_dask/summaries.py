@@ -1,16 +1,10 @@
 """What chunks send to the client, and how several of each become one."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-Record = TypeVar("Record", bound=tuple[Any, ...])
+lazy from numpy.typing import NDArray
 
 
 class Columns(NamedTuple):
@@ -51,7 +45,7 @@ class Costs(NamedTuple):
     scaled_cost: float
 
 
-def add(records: list[Record]) -> Record:
+def add[Record: tuple[Any, ...]](records: list[Record]) -> Record:
     """Add records field by field."""
     kind: Any = type(records[0])
     return kind(*map(sum, zip(*records, strict=True)))

@@ -1,26 +1,22 @@
 """The figures for choosing k."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib import rcParams
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from numpy.typing import NDArray
 
 from .._checks import choice
 from .._k_report import HEADINGS, LOWER_IS_BETTER, KReport
 from .._result import KMeansResult
 from .._silhouette import widths_and_mean
 from ._panel import AS_WRITTEN, axes_or_new, palette
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from numpy.typing import NDArray
 
 _PANEL_INCHES = (3.4, 2.7)
 _MOST_ACROSS = 3
@@ -125,7 +121,7 @@ def silhouette(
     groups = np.split(widths[shown][np.lexsort((-widths[shown], clusters))], sizes.cumsum()[:-1])
     tops = sizes.cumsum() - sizes + np.arange(len(sizes)) * _SPACING * sizes.mean()
     ax = axes_or_new(ax)
-    outlines = list(map(_outline, groups, tops))
+    outlines = list(map(_outline, groups, tops, strict=False))
     colors = palette(len(names)) if colors is None else colors[names]
     ax.add_collection(PolyCollection(outlines, facecolors=colors, linewidths=0))
     ax.axvline(mean, color=rcParams["text.color"], linewidth=0.8, linestyle="dashed", label="mean")

@@ -1,15 +1,11 @@
 """Draws any number of rows as one image."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.image import AxesImage
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from numpy.typing import NDArray
+lazy from matplotlib.axes import Axes
+lazy from numpy.typing import NDArray
 
 _CELLS_PER_INCH = 70
 _LONE_ROW_OPACITY = 0.4

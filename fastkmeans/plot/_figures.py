@@ -1,15 +1,15 @@
 """The figures of one fit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.animation import FuncAnimation
 from matplotlib.ticker import MaxNLocator
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from .._assign import label_rows
 from .._checks import real_number, whole_number
@@ -20,10 +20,6 @@ from .._result import Iteration, KMeansResult
 from ._panel import AS_WRITTEN, Panel, axes_or_new, palette
 from ._projection import blocks
 from ._view import View, view_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _PANEL_INCHES = (2.9, 2.5)
 _PANEL_SHRINK = 0.45  # of a marker's area in a figure of its own

@@ -1,8 +1,6 @@
 """One panel of rows and centres."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, rcParams
@@ -10,13 +8,11 @@ from matplotlib import pyplot as plt
 from matplotlib.collections import LineCollection
 from matplotlib.colors import hsv_to_rgb
 from matplotlib.patheffects import withStroke
+lazy from matplotlib.axes import Axes
+lazy from numpy.typing import NDArray
 
 from ._density import Density
 from ._view import View
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from numpy.typing import NDArray
 
 AS_WRITTEN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for text that holds users' names
 
@@ -105,7 +101,7 @@ class Panel:
             zorder=3,
             path_effects=halo,
         )
-        style = {
+        style: dict[str, Any] = {
             "textcoords": "offset points",
             "fontsize": 10 * size,
             "path_effects": halo,

@@ -1,18 +1,15 @@
 """The two principal axes of all the rows, found a block at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
 from .._core import kernels
 from .._input import Table
 from .._metrics import Direction, MetricSpec
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _BLOCK_VALUES = 1 << 18  # dense rows are read as float64 this many values at a time
 _EXACT_COLUMNS = 256  # up to here the whole covariance matrix is cheap
@@ -29,8 +26,6 @@ def blocks(table: Table, rows: NDArray[np.intp], metric: MetricSpec = _PLAIN) ->
     """Some rows as float64, as a metric sees them. Wide sparse rows stay sparse, and so are not centred."""
     d, direction = table.values.shape[1], metric.definition.direction
     if _stays_sparse(table):
-        from scipy.sparse import csr_array
-
         block = csr_array(table.values[rows], dtype=float)
         if direction != Direction.AS_GIVEN:
             block.data /= np.repeat(offsets_and_lengths(block, direction)[1], np.diff(block.indptr))

@@ -1,19 +1,15 @@
 """Places rows and centres on a plane."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from .._input import Table
 from .._metrics import Direction, MetricSpec
 from ._projection import Projection, blocks, offsets_and_lengths
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _TRANSFORMED = {
     "seuclidean": " of scaled columns",

@@ -1,25 +1,22 @@
 """What both estimators do once they have centres."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
+lazy from numpy.typing import NDArray
+lazy from sklearn.utils import Tags
 
-from .._assign import chunk_jobs, distance_matrix, label_rows
+from .._assign import distance_matrix, label_rows
 from .._checks import choice
 from .._input import Table, as_centers, as_weights
 from .._metrics import MetricSpec, check_metric
 from .._problem import check_unusable
 from ._contract import as_matrix
 from ._costs import label_and_cost
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-    from sklearn.utils import Tags
+lazy from .._dask.rowwise import RowJobs
 
 
 class CentersEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -57,7 +54,7 @@ class CentersEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         table, centers, metric = self._read_fitted(X, scan=not is_one_row)
         refuses_nan = self._refuses_nan()
         if table.chunked:
-            return chunk_jobs(table, centers, metric, self.n_threads, refuses_nan).labels()
+            return cast(Any, RowJobs(table, centers, metric, self.n_threads, refuses_nan).labels())
         labels = label_rows(table, centers, metric, self.n_threads)[0]
         if is_one_row and labels[0] < 0:
             self._read_fitted(X)
@@ -97,9 +94,7 @@ class CentersEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
         """
         table, centers, metric = self._read_fitted(X)
         if table.chunked:
-            return -chunk_jobs(table, centers, metric, self.n_threads, self._refuses_nan()).cost(
-                sample_weight
-            )
+            return -RowJobs(table, centers, metric, self.n_threads, self._refuses_nan()).cost(sample_weight)
         weights = as_weights(sample_weight, table.values.shape[0])
         labelled = label_and_cost(table, centers, metric, weights, self.n_threads)
         if self._refuses_nan() and len(labelled.unusable):
@@ -121,10 +116,10 @@ class CentersEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluste
     def _refuses_nan(self) -> bool:
         return choice("nan_policy", self.nan_policy, ("omit", "raise")) == "raise"
 
-    def _distances(self, X: Any) -> NDArray[np.floating[Any]]:
+    def _distances(self, X: Any) -> Any:
         table, centers, metric = self._read_fitted(X)
         if table.chunked:
-            return chunk_jobs(table, centers, metric, self.n_threads, self._refuses_nan()).distances()
+            return RowJobs(table, centers, metric, self.n_threads, self._refuses_nan()).distances()
         distances = distance_matrix(table, centers, metric, self.n_threads)
         if self._refuses_nan() and np.isnan(distances[:, 0].min()):
             check_unusable(table, np.flatnonzero(np.isnan(distances[:, 0])), metric, "raise")

@@ -3,12 +3,11 @@
 Random numbers are drawn in scikit-learn's order, so one seed follows the same path in both.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from .._core import kernels
 from .._input import Table
@@ -17,9 +16,6 @@ from .._problem import Problem, check_unusable
 from .._seeding import Stream, starting_centers
 from .._threads import threads_for
 from ._costs import Labelled, label_and_cost
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _ROWS_PER_CENTER_BETWEEN_REVIEWS = 10  # starved centres are sought once each could have won this many rows
 
@@ -45,7 +41,9 @@ class Sampler:
             picks = draws.astype(np.intp)
         else:
             picks = self._shares.searchsorted(draws, "right")
-        return Table(kernels.pick_rows(self.problem.table.values, self._in_x(picks), self.problem.data.threads))
+        return Table(
+            kernels.pick_rows(self.problem.table.values, self._in_x(picks), self.problem.data.threads)
+        )
 
     def evenly(self, size: int) -> NDArray[np.intp]:
         """Picks that ignore the weights."""

@@ -3,20 +3,16 @@
 scikit-learn's own helpers take longer than a small fit does, so they run only once input is known to be bad.
 """
 
-from __future__ import annotations
-
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
+lazy from numpy.typing import NDArray
 
 from .._checks import cluster_count
 from .._input import Table, as_table
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 class InvalidArgumentError(ValueError, TypeError):

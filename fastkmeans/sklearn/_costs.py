@@ -1,19 +1,15 @@
 """One pass that gives both labels and their cost."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from .._assign import label_rows
 from .._core import kernels
 from .._input import Table
 from .._metrics import MetricSpec
 from .._problem import NO_ROWS
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 class Labelled(NamedTuple):

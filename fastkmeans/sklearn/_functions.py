@@ -1,19 +1,15 @@
 """scikit-learn's two k-means functions."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from .._checks import whole_number
 from .._fit import Options, prepare
 from .._seeding import RandomStream, plusplus_rows
 from ._contract import BadTypesAsValueErrors, as_matrix, check_cluster_count
 from ._kmeans import KMeans
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 def k_means(

@@ -1,7 +1,5 @@
 """The KMeans estimator."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any, Self
 

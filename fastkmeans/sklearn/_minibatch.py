@@ -1,13 +1,12 @@
 """The MiniBatchKMeans estimator."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+lazy from numpy.typing import NDArray
 
 from .._checks import choice, real_number, whole_number
 from .._core import kernels
@@ -28,9 +27,6 @@ from ._contract import (
     warn_of_few_clusters,
 )
 from ._costs import label_and_cost
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _METRICS = ("euclidean", "seuclidean", "cosine", "correlation")  # those whose best centre is a mean
 _RANDOM_STARTS = 3

@@ -167,7 +167,7 @@ cdef class Gains:
     cdef inline void stream_packs(self, Py_ssize_t block, GainWorkspace* space, float power) noexcept nogil:
         cdef float[PACK] weights
         cdef Py_ssize_t row, lane, words = self.screen.words, start = block * self.block_rows
-        cdef Py_ssize_t stop = start + self.rows_in(block)
+        cdef Py_ssize_t stop = start + self.rows_in(block), fetched = min(PACK * words, FETCHED_WORDS) * sizeof(float)
         cdef Margins margins = self.screen.form.margins
         cdef const float* packs = self.packs
         cdef const float* reach = self.reach
@@ -178,7 +178,7 @@ cdef class Gains:
             for lane in range(min(<Py_ssize_t>PACK, stop - row) if self.data.weights != NULL else 0):
                 weights[lane] = self.data.weight(row + lane)
             prefetch_bytes(reach + row + STREAM_AHEAD * PACK, PACK * sizeof(float))
-            prefetch_bytes(packs + (row + STREAM_AHEAD * PACK) * words, min(PACK * words, FETCHED_WORDS) * sizeof(float))
+            prefetch_bytes(packs + (row + STREAM_AHEAD * PACK) * words, fetched)
             space.scorer.pack = packs + row * words
             self.add_gains(space, &margins, reach + row, weights, prospects)
             prospects += 1

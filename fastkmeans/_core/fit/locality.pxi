@@ -18,7 +18,7 @@ cdef float WORTHWHILE_DRIFT = 0.3  # of the largest; if the average row allows f
 @cython.final
 @cython.internal
 cdef class Locality:
-    """Finds each cluster's vicinity, where there are no lists of neighbours. Its choices affect speed and not answers."""
+    """Finds each cluster's vicinity where there are no lists of neighbours. It affects speed and not answers."""
 
     cdef float* vicinities
     cdef float* radii

@@ -137,10 +137,10 @@ cdef class Partition:
         cdef Py_ssize_t i, row, rows = block.count, count = 0, members = 0
         cdef Floats differs
         if self.fresh:
-            self.search.forget(&block, self.roles if self.data.dropped else NULL)
+            forget_bounds(self.search, &block, self.roles if self.data.dropped else NULL)
             memset(old, 0xff, block.count * sizeof(int32_t))
         else:
-            self.search.loosen(&block, self.drift, self.group_drift, self.vicinities)
+            loosen_bounds(self.search, &block, self.drift, self.group_drift, self.vicinities)
             memcpy(old, block.labels, block.count * sizeof(int32_t))
         self.search.label(&block, space, self.fresh)
         for row from 0 <= row < rows by FLOATS:

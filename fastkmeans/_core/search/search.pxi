@@ -20,60 +20,6 @@ cdef float PACKING_COST = 5
 cdef float MERGING_COST = 230
 
 
-cdef struct Block:
-    Py_ssize_t start, count
-    int32_t* labels
-    float* upper
-    float* lower  # [group][row], with rows `Search.block_rows` apart
-
-
-# For each row of a pack: its two best scores in one group, and the centre that has the best.
-cdef struct Podium:
-    Floats best[PACK_VECTORS]
-    Floats second[PACK_VECTORS]
-    Floats winner[PACK_VECTORS]
-
-
-cdef inline Podium empty_podium(int32_t winner) noexcept nogil:
-    cdef Podium podium
-    cdef Py_ssize_t half
-    for half in range(PACK_VECTORS):
-        podium.best[half] = podium.second[half] = floats(INFINITY)
-        podium.winner[half] = Vec[float].splat_int(winner)
-    return podium
-
-
-cdef inline void enter(Podium* podium, const float* scores, int32_t center) noexcept nogil:
-    cdef Floats score
-    cdef Py_ssize_t half
-    for half in range(PACK_VECTORS):
-        score = load_floats(scores + half * FLOATS)
-        podium.winner[half] = score.less(podium.best[half]).select(Vec[float].splat_int(center), podium.winner[half])
-        podium.second[half] = podium.second[half].min(score.max(podium.best[half]))
-        podium.best[half] = podium.best[half].min(score)
-
-
-cdef inline Py_ssize_t list_overlaps(
-    const float* upper, const float* lower, Py_ssize_t groups, Py_ssize_t stride, Py_ssize_t rows, int32_t* out
-) noexcept nogil:
-    cdef Py_ssize_t row, group, count = 0
-    cdef Floats least
-    for row from 0 <= row < rows by FLOATS:
-        least = floats(FLT_MAX)
-        for group in range(groups):
-            least = least.min(load_floats(lower + group * stride + row))
-        least = least.max(floats(0))  # a bound that fell to -inf must not wake a dropped row
-        count += Vec[float].list_bits(least.at_most(load_floats(upper + row)).bits(), row, out + count)
-    return count
-
-
-# A podium as bounds on distances, row by row.
-cdef struct Verdict:
-    int32_t winner[PACK]
-    float upper[PACK]
-    float runner_up[PACK]
-
-
 # The places whose scores a scorer holds for its pack, and how far it may score ahead.
 cdef struct Scored:
     Py_ssize_t first, stop, horizon
@@ -147,57 +93,9 @@ cdef class Search:
             centers[i] = self.book.point(max(labels[rows.start + rows.offsets[i]], 0))
         return self.data.totals(rows, centers, points, totals)
 
-    cdef void forget(self, const Block* block, const uint8_t* roles) noexcept nogil:
-        """Set bounds that know nothing, except that dropped rows need no label."""
-        cdef Py_ssize_t row
-        cdef int32_t first = self.book.order[0]
-        memset(block.lower, 0, self.groups * self.block_rows * sizeof(float))
-        for row in range(block.count):
-            block.labels[row], block.upper[row] = first, INFINITY
-        for row in range(block.count, self.block_rows):
-            block.upper[row] = -INFINITY
-        if roles != NULL:
-            for row in range(block.count):
-                if roles[block.start + row] == DROPPED:
-                    block.labels[row], block.upper[row] = -1, -INFINITY
-
-    cdef void loosen(
-        self, const Block* block, const float* drift, const float* group_drift, const float* vicinities
-    ) noexcept nogil:
-        """Allow for the centres' moves, rounding outwards. `vicinities` may be NULL."""
-        cdef Py_ssize_t row, group, count = block.count, k = self.book.k, groups = self.groups, stride = self.block_rows
-        cdef const float* labels = <const float*>block.labels
-        cdef float* upper = block.upper
-        cdef float* lower = block.lower
-        cdef Floats moved, reach, vicinity, bound
-        for row from 0 <= row < count by FLOATS:
-            reach = (load_floats(upper + row) + load_floats(labels + row).lookup(drift, k)) * floats(1 + 4 * ROUNDING)
-            reach.store(upper + row)
-            if vicinities == NULL:
-                continue
-            vicinity = load_floats(labels + row).lookup(vicinities, k)
-            for group in range(groups):
-                bound = load_floats(lower + group * stride + row)
-                moved = (bound - near_drift_in(vicinity)).min(clearance_in(vicinity) - reach)
-                bound = moved.max(bound - floats(group_drift[group]))
-                (bound * floats(1 - 4 * ROUNDING)).store(lower + group * stride + row)
-        for group in range(groups if vicinities == NULL else 0):
-            lower, moved = block.lower + group * stride, floats(group_drift[group])
-            for row from 0 <= row < (count if group_drift[group] > 0 else 0) by FLOATS:
-                ((load_floats(lower + row) - moved) * floats(1 - 4 * ROUNDING)).store(lower + row)
-
-    cdef Py_ssize_t list_unsure(
-        self, const Block* block, Py_ssize_t first_group, Py_ssize_t stop_group, int32_t* out
-    ) noexcept nogil:
-        """List the rows that a centre in one of these groups might win."""
-        cdef const float* lower = block.lower + first_group * self.block_rows
-        if stop_group - first_group == 1:  # compiled apart, since the loop would cost more than its work
-            return list_overlaps(block.upper, lower, 1, 0, block.count, out)
-        return list_overlaps(block.upper, lower, stop_group - first_group, self.block_rows, block.count, out)
-
     cdef void label(self, const Block* block, Workspace* space, bint fresh) noexcept nogil:
         """Make every label in the block right. `fresh` says that the bounds were just forgotten."""
-        cdef Py_ssize_t group, unsure = self.list_unsure(block, 0, self.groups, space.unsure)
+        cdef Py_ssize_t group, unsure = list_unsure(self, block, 0, self.groups, space.unsure)
         cdef bint by_group = self.scans_groups and not fresh and space.dense_streak == 0
         if unsure == 0:
             return
@@ -209,7 +107,7 @@ cdef class Search:
                 return
         if by_group:
             self.tighten(block, space, unsure)
-            if self.surviving_pairs(block) > self.dense_share * unsure * self.groups:
+            if surviving_pairs(self, block) > self.dense_share * unsure * self.groups:
                 by_group, space.dense_streak = False, DENSE_STREAK
         if by_group:
             for group in range(self.groups):
@@ -217,15 +115,6 @@ cdef class Search:
         else:
             self.scan_all(block, space, unsure)
         settle(self, block, space)
-
-    cdef Py_ssize_t surviving_pairs(self, const Block* block) noexcept nogil:
-        cdef Py_ssize_t row, group
-        cdef Floats lower, count = floats(0)
-        for group in range(self.groups):
-            for row from 0 <= row < block.count by FLOATS:
-                lower = load_floats(block.lower + group * self.block_rows + row)
-                count = count.add_ints(lower.at_most(load_floats(block.upper + row)))  # a mask is -1
-        return -count.int_sum()
 
     cdef void tighten(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
         """Renew the upper bounds of the unsure rows from their own centres."""
@@ -352,7 +241,7 @@ cdef class Search:
 
     cdef void scan_group(self, const Block* block, Workspace* space, Py_ssize_t group) noexcept nogil:
         """Screen one group against the rows that it might win, and merge the outcome into their bounds."""
-        cdef Py_ssize_t first, lane, lanes, row, count = self.list_unsure(block, group, group + 1, space.listed)
+        cdef Py_ssize_t first, lane, lanes, row, count = list_unsure(self, block, group, group + 1, space.listed)
         cdef int32_t* labels = block.labels
         cdef float* upper = block.upper
         cdef float* lower = block.lower + group * self.block_rows

@@ -7,7 +7,7 @@ cdef float SETTLE_REACH = 1 + 2.0 ** -10
 cdef void settle(Search search, const Block* block, Workspace* space) noexcept nogil:
     """Decide by exact distances the rows that the screen could not. Unusable rows get -1."""
     cdef Py_ssize_t i, row, group, first, count, close = 0
-    cdef Py_ssize_t unsure = search.list_unsure(block, 0, search.groups, space.unsure)
+    cdef Py_ssize_t unsure = list_unsure(search, block, 0, search.groups, space.unsure)
     cdef const float* lower
     for i in range(unsure if not search.screen.breaks_ties else 0):
         search.data.rows.prefetch(block.start + space.unsure[i])

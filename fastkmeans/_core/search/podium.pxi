@@ -1,0 +1,33 @@
+# The best two scores of each row of a pack, as centres go by.
+
+# For each row of a pack: its two best scores in one group, and the centre that has the best.
+cdef struct Podium:
+    Floats best[PACK_VECTORS]
+    Floats second[PACK_VECTORS]
+    Floats winner[PACK_VECTORS]
+
+
+cdef inline Podium empty_podium(int32_t winner) noexcept nogil:
+    cdef Podium podium
+    cdef Py_ssize_t half
+    for half in range(PACK_VECTORS):
+        podium.best[half] = podium.second[half] = floats(INFINITY)
+        podium.winner[half] = Vec[float].splat_int(winner)
+    return podium
+
+
+cdef inline void enter(Podium* podium, const float* scores, int32_t center) noexcept nogil:
+    cdef Floats score
+    cdef Py_ssize_t half
+    for half in range(PACK_VECTORS):
+        score = load_floats(scores + half * FLOATS)
+        podium.winner[half] = score.less(podium.best[half]).select(Vec[float].splat_int(center), podium.winner[half])
+        podium.second[half] = podium.second[half].min(score.max(podium.best[half]))
+        podium.best[half] = podium.best[half].min(score)
+
+
+# A podium as bounds on distances, row by row.
+cdef struct Verdict:
+    int32_t winner[PACK]
+    float upper[PACK]
+    float runner_up[PACK]
