@@ -13,10 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from fastkmeans import DroppedRowsWarning, MiniBatchKMeans
 
 B = np.array([[0.0], [1], [10], [11]])
-DRAWS_BY_WEIGHT = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 9)
 
 
-@pytest.mark.skipif(not DRAWS_BY_WEIGHT, reason="earlier releases of scikit-learn draw their batches evenly")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     "arguments",
@@ -147,3 +145,23 @@ def test_sparse_batches_follow_the_dense_ones(metric, index_type):
     dense, thin = (MiniBatchKMeans(12, max_iter=3, **options).fit(rows) for rows in (X, matrix))
     assert thin.n_steps_ == dense.n_steps_ > 10
     np.testing.assert_allclose(thin.cluster_centers_, dense.cluster_centers_, atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [3000, 30_000])  # the rows of the larger matrix are copied into batches
+def test_threads_change_no_byte_of_sparse_batches(n):
+    rng = np.random.default_rng(0)
+    X = rng.random((n, 200)) * (rng.random((n, 200)) < 0.1)
+    dense, one, three = (
+        MiniBatchKMeans(4, max_iter=2, random_state=0, n_threads=threads).fit(rows).cluster_centers_
+        for threads, rows in [(1, X), (1, sparse.csr_array(X)), (3, sparse.csr_array(X))]
+    )
+    assert one.tobytes() == three.tobytes()
+    np.testing.assert_allclose(one, dense, atol=1e-12)
+
+
+def test_nan_rows_do_not_leak_into_the_means_of_their_neighbours(dtype):
+    X = oracle.blobs(200, 5).astype(dtype)
+    X[1::2] = np.nan
+    with pytest.warns(DroppedRowsWarning):
+        model = MiniBatchKMeans(1, nan_policy="omit").partial_fit(X)
+    np.testing.assert_allclose(model.cluster_centers_[0], X[::2].mean(axis=0, dtype=float), rtol=1e-6)

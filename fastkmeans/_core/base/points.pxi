@@ -11,12 +11,13 @@ cdef inline void copy_point(const double* source, Py_ssize_t width, double* targ
     memcpy(target, source, width * sizeof(double))
 
 
-cdef inline bint is_finite(const double* x, Py_ssize_t width) noexcept nogil:
-    cdef Doubles bad = doubles(0)
-    cdef Py_ssize_t j
-    for j from 0 <= j < width by DOUBLES:
-        bad = bad | (load_doubles(x + j) * doubles(0))  # NaN for NaN or inf, and it stays NaN
-    return bad.equals(doubles(0)).bits() == (1u << DOUBLES) - 1
+cdef inline bint is_finite(const floating* x, Py_ssize_t width) noexcept nogil:
+    cdef Vec[floating] zero = Vec[floating].splat(0), bad = zero
+    cdef Py_ssize_t j = 0, lanes = Vec[floating].lanes()
+    while j < width:
+        bad = bad | (Vec[floating].load(x + j) * zero)  # NaN for NaN or inf, and it stays NaN
+        j += lanes
+    return bad.equals(zero).bits() == (1u << lanes) - 1
 
 
 cdef inline double reciprocal_power_of_two(double size) noexcept nogil:

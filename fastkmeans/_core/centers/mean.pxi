@@ -126,14 +126,18 @@ cdef class Mean(CenterRule):
             self.add_entries(row, weight, sums)
 
     cdef void add_entries(self, Py_ssize_t row, double weight, double* sums) noexcept nogil:
-        cdef double factor = self.data.member_factor(row)
+        cdef double value, factor = self.data.member_factor(row)
         cdef Entries entries = self.data.rows.entries(row)
         cdef const double* scales = self.scales
         cdef const double* rounders = self.rounders
         cdef Py_ssize_t i, j, limbs = self.limbs, width = self.width
         for i in range(entries.count):
             j = column_of(entries, i)
-            add_limbs(value_of(entries, i) * factor * scales[j] * weight, rounders, limbs, width, sums + j)
+            value = value_of(entries, i) * factor * scales[j] * weight
+            if limbs == 2:  # the usual number is compiled apart
+                add_limbs(value, rounders, 2, width, sums + j)
+            else:
+                add_limbs(value, rounders, limbs, width, sums + j)
 
     cdef const double* collect(self, Py_ssize_t cluster) noexcept nogil:
         """Move every thread's sums for a cluster into thread 0's, and return those."""

@@ -2,12 +2,13 @@
 
 from collections import namedtuple
 
-# As much of a CSR matrix as `Rows` reads. Making SciPy's takes a tenth of a step.
-PickedEntries = namedtuple("PickedEntries", "data indices indptr shape dtype")
+# As much of a CSR matrix as `Rows` reads. `spans` has the rows' starts and stops, and the count of their entries.
+PickedEntries = namedtuple("PickedEntries", "data indices spans shape dtype")
 
 cdef enum:
     PICK_TASK_BYTES = 131072
-    PICK_AHEAD = 4  # rows
+    PICK_AHEAD = 4  # sparse rows
+    CACHED_ENTRIES = 1 << 19  # a matrix with no more stays in cache, so its rows are left where they are
 
 
 @cython.final
@@ -22,10 +23,11 @@ cdef class Picking:
 
     cdef void copy_rows(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t i, size = self.rows.d * self.rows.values.itemsize
+        cdef Py_ssize_t ahead = self.rows.rows_ahead
+        cdef const char* upcoming
         for i in range(task * self.task_rows, min((task + 1) * self.task_rows, self.count)):
-            if i + PICK_AHEAD < self.count:
-                self.rows.prefetch(self.picks[i + PICK_AHEAD])
-            memcpy(self.out + i * size, self.rows.data + self.picks[i] * self.rows.row_stride, size)
+            upcoming = self.rows.data + self.picks[min(i + ahead, self.count - 1)] * self.rows.row_stride
+            copy_bytes(self.rows.data + self.picks[i] * self.rows.row_stride, size, upcoming, self.out + i * size)
 
     cdef void copy_entries(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t i, value_size = self.rows.values.itemsize, index_size = self.rows.indices.itemsize
@@ -39,12 +41,24 @@ cdef class Picking:
             memcpy(self.columns_out + self.starts[i] * index_size, entries.columns, entries.count * index_size)
 
 
+cdef inline void copy_bytes(const char* source, Py_ssize_t size, const char* upcoming, char* out) noexcept nogil:
+    """Copy a row, and fetch as much of an upcoming one, line by line."""
+    cdef Py_ssize_t done = 0
+    while done + CACHE_LINE <= size:
+        prefetch(upcoming + done)
+        memcpy(out + done, source + done, CACHE_LINE)
+        done += CACHE_LINE
+    prefetch(upcoming + done)
+    prefetch(upcoming + size - 1)
+    memcpy(out + done, source + done, size - done)
+
+
 def pick_rows(X, picks, int threads):
     """``X[picks]``, for a new array of valid row indices. Random rows arrive slowly, so threads share them."""
     cdef Picking job = Picking.__new__(Picking)
     job.rows, job.picks, job.count = Rows(X), <Py_ssize_t*>address_of(picks), len(picks)
     if job.rows.layout == CSR:
-        return pick_entries(job, X, threads)
+        return pick_entries(job, X, picks, threads)
     if job.rows.layout == STRIDED:
         return X[picks]
     batch = np.empty((job.count, job.rows.d), X.dtype)
@@ -54,19 +68,21 @@ def pick_rows(X, picks, int threads):
     return batch
 
 
-cdef pick_entries(Picking job, X, int threads):
+cdef pick_entries(Picking job, X, picks, int threads):
     """SciPy's own indexing takes longer than learning from the batch."""
     cdef Py_ssize_t i, total = 0
-    offsets = np.zeros(job.count + 1, np.int64)
+    offsets, shape = np.zeros(job.count + 1, np.int64), (job.count, job.rows.d)
     job.starts = <int64_t*>address_of(offsets)
     for i in range(job.count):
         total += job.rows.entries(job.picks[i]).count
         job.starts[i + 1] = total
+    if job.rows.entry_count <= CACHED_ENTRIES:
+        return PickedEntries(X.data, X.indices, (X.indptr[picks], X.indptr[1:][picks], total), shape, X.dtype)
     values, columns = np.empty(total, X.dtype), np.empty(total, X.indices.dtype)
     job.out, job.columns_out = <char*>address_of(values), <char*>address_of(columns)
     job.task_rows = ceil_div(PICK_TASK_BYTES * job.count, values.nbytes + columns.nbytes + 1)
     parallel_for(entry_picking_task, <void*>job, ceil_div(job.count, job.task_rows), threads)
-    return PickedEntries(values, columns, offsets, (job.count, job.rows.d), X.dtype)
+    return PickedEntries(values, columns, (offsets, offsets[1:], total), shape, X.dtype)
 
 
 cdef void picking_task(void* job, Py_ssize_t task, int thread) noexcept nogil:

@@ -101,7 +101,8 @@ cdef class Rows:
     cdef int precision  # significant bits in a value
     cdef Layout layout
     cdef Layout value_type  # the layout that the values would have if they were adjacent
-    cdef Py_buffer values, indices, offsets
+    cdef Py_buffer values, indices, starts, stops
+    cdef Py_ssize_t entry_count
     cdef const char* data
     cdef const char* last_packed  # beyond it, loading whole vectors would leave the array
     cdef Py_ssize_t row_stride, column_stride
@@ -130,7 +131,9 @@ cdef class Rows:
         if not dense:
             self.layout = CSR
             PyObject_GetBuffer(X.indices, &self.indices, PyBUF_SIMPLE)
-            PyObject_GetBuffer(X.indptr, &self.offsets, PyBUF_SIMPLE)
+            starts, stops, self.entry_count = X.spans if type(X) is PickedEntries else (X.indptr, X.indptr[1:], X.nnz)
+            PyObject_GetBuffer(starts, &self.starts, PyBUF_SIMPLE)
+            PyObject_GetBuffer(stops, &self.stops, PyBUF_SIMPLE)
         elif (
             self.swapped
             or (self.column_stride != self.values.itemsize and self.d > 1)
@@ -149,7 +152,8 @@ cdef class Rows:
     def __dealloc__(self):
         PyBuffer_Release(&self.values)
         PyBuffer_Release(&self.indices)
-        PyBuffer_Release(&self.offsets)
+        PyBuffer_Release(&self.starts)
+        PyBuffer_Release(&self.stops)
 
     cdef int choose_reader(self, str kind, Py_ssize_t size) except -1:
         self.layout, self.precision = STRIDED, min(8 * size, 53)
@@ -259,13 +263,10 @@ cdef class Rows:
         if self.prefetch_size:
             prefetch_bytes(self.data + row * self.row_stride, self.prefetch_size)
 
-    cdef inline Py_ssize_t first_entry(self, Py_ssize_t row) noexcept nogil:
-        return read_index(&self.offsets, row)
-
     cdef inline Entries entries(self, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t first = self.first_entry(row)
+        cdef Py_ssize_t first = read_index(&self.starts, row)
         return Entries(
-            self.first_entry(row + 1) - first,
+            read_index(&self.stops, row) - first,
             self.data + first * self.values.itemsize,
             <const char*>self.indices.buf + first * self.indices.itemsize,
             self.values.itemsize == 4,

@@ -2,6 +2,7 @@
 
 cdef enum:
     SPARSE_STRIPE_SHARE = 16  # entries that a stripe needs for each column, to repay its own statistics
+    SURVEYED_ROWS = 8  # at least, for each trip through the statistics, where rows are read in place
 
 
 @cython.final
@@ -20,10 +21,10 @@ cdef class Survey:
         cdef Py_ssize_t stripe
         self.data, self.stripes = data, data.stripes
         if data.sparse:
-            self.stripes = max(1, min(data.stripes, data.rows.first_entry(data.n) // (SPARSE_STRIPE_SHARE * data.d)))
+            self.stripes = max(1, min(data.stripes, data.rows.entry_count // (SPARSE_STRIPE_SHARE * data.d)))
         self.statistics = <double*>arena.empty(self.stripes * STATISTICS * data.width, sizeof(double))
         self.tallies = <Py_ssize_t*>arena.empty(self.stripes * 3, sizeof(Py_ssize_t))
-        self.points = arena.buffers(data.threads, data.batch * data.width)
+        self.points = arena.buffers(data.threads, (STATISTICS if data.sparse else data.batch) * data.width)
         parallel_for(survey_task, <void*>self, self.stripes, data.threads)
         data.counted = data.dropped = 0
         clear_statistics(data.statistics, data.width)
@@ -37,7 +38,9 @@ cdef class Survey:
         cdef double* statistics = self.statistics + stripe * STATISTICS * self.data.width
         cdef Py_ssize_t[3] tally = [0, 0, 0]
         clear_statistics(statistics, self.data.width)
-        while start < stop:
+        if self.data.sparse:
+            survey_entries(self.data, start, stop, points, statistics, tally)
+        while start < stop and not self.data.sparse:
             start += survey_batch(self.data, row_range(start, stop - start), points, statistics, tally)
         memcpy(self.tallies + 3 * stripe, tally, sizeof(tally))
 
@@ -66,33 +69,62 @@ cdef void merge_statistics(const double* part, Py_ssize_t width, double* totals)
 cdef Py_ssize_t survey_batch(
     Dataset data, RowList rows, double* points, double* statistics, Py_ssize_t* tally
 ) noexcept nogil:
+    cdef Py_ssize_t count = min(rows.count, max(data.batch, <Py_ssize_t>SURVEYED_ROWS))
+    cdef const char* start = data.rows.listed(rows, 0) if data.rows.gapless else NULL
+    if data.rows.gapless and data.metric.direction == AS_GIVEN and can_load_after(data.rows, rows.start + count):
+        if data.rows.layout == PACKED_FLOAT64 and is_finite(<const double*>start, count * data.d):
+            return survey_in_place(data, <const double*>start, rows.start, count, statistics, tally)
+        if data.rows.layout == PACKED_FLOAT32 and is_finite(<const float*>start, count * data.d):
+            return survey_in_place(data, <const float*>start, rows.start, count, statistics, tally)
+    return survey_points(data, rows, points, statistics, tally)
+
+
+cdef inline bint can_load_after(Rows rows, Py_ssize_t stop) noexcept nogil:
+    """Whether a vector of values follows the gapless rows before `stop`."""
+    return (rows.n - stop) * rows.d >= FLOATS
+
+
+cdef inline Role give_role(Dataset data, Py_ssize_t row, bint usable, Py_ssize_t* tally) noexcept nogil:
+    cdef Role role = DROPPED if data.roles[row] or not usable else COUNTED if data.weight(row) > 0 else LABELLED
+    data.roles[row] = role
+    tally[<int>role] += 1
+    return role
+
+
+cdef inline Py_ssize_t survey_in_place(
+    Dataset data, const floating* values, Py_ssize_t first, Py_ssize_t count, double* statistics, Py_ssize_t* tally
+) noexcept nogil:
+    """For finite rows. The statistics beyond the last column are junk."""
+    cdef const floating* members[BATCH_ROWS]
+    cdef Py_ssize_t i, counted = 0, d = data.d
+    for i in range(count):
+        members[counted] = values + i * d
+        counted += give_role(data, first + i, True, tally) == COUNTED
+    survey_members(data, &members[0], counted, statistics, <const char*>(values + count * d))
+    return count
+
+
+cdef Py_ssize_t survey_points(
+    Dataset data, RowList rows, double* points, double* statistics, Py_ssize_t* tally
+) noexcept nogil:
     if data.rows.gapless:  # the next batch is then fetched beside the arithmetic, and not by the reading
         rows.count = min(rows.count, data.batch)
-    cdef Py_ssize_t i, row, counted = 0, count = rows.count if data.sparse else data.read_points(rows, points)
-    cdef bint finite = not data.sparse and is_finite(points, count * data.width)
+    cdef Py_ssize_t i, counted = 0, count = data.read_points(rows, points)
+    cdef bint usable, finite = is_finite(points, count * data.width)
     cdef const double* members[BATCH_ROWS]
-    cdef Role role
     for i in range(count):
-        row, members[counted] = rows.start + i, points + i * data.width * (not data.sparse)
-        if data.roles[row] or not (finite or data.is_usable(row, <double*>members[counted])):
-            role = DROPPED
-        else:
-            role = COUNTED if data.weight(row) > 0 else LABELLED
-        data.roles[row] = role
-        tally[<int>role] += 1
-        if role == COUNTED and data.sparse:
-            survey_entries(data, row, statistics)
-        elif role == COUNTED:
-            counted += 1
+        members[counted] = points + i * data.width
+        usable = finite or data.is_usable(rows.start + i, points + i * data.width)
+        counted += give_role(data, rows.start + i, usable, tally) == COUNTED
     if counted and data.metric.direction != AS_GIVEN and not data.oriented:
         data.read_members(rows, points)
     if counted:
-        survey_members(data, members, counted, statistics, data.rows.fetch_upcoming(rows, 0))
+        survey_members(data, &members[0], counted, statistics, data.rows.fetch_upcoming(rows, 0))
     return count
 
 
 cdef inline void survey_members(
-    Dataset data, const double** members, Py_ssize_t count, double* column, const char* upcoming
+    Dataset data, const floating** members, Py_ssize_t count, double* column, const char* upcoming
 ) noexcept nogil:
     cdef const double* anchors = data.anchor()
     cdef const double* scales = data.column_scales
@@ -107,7 +139,7 @@ cdef inline void survey_members(
         for i in range(count):
             prefetch(upcoming)
             upcoming += fetched
-            value = load_doubles(members[i] + j)
+            value = Vec[double].convert(members[i] + j)
             offset = start.add_product(value, scale)
             total, squares = total + offset, squares.add_product(offset, offset)
             highest = highest.max(value.abs())
@@ -118,18 +150,31 @@ cdef inline void survey_members(
         lowest.store(column + LOWEST * width + j)
 
 
-cdef void survey_entries(Dataset data, Py_ssize_t row, double* statistics) noexcept nogil:
-    """A sparse row's zeros add nothing, because its origin is zero."""
-    cdef double value, factor = data.member_factor(row)
-    cdef Entries entries = data.rows.entries(row)
+cdef void survey_entries(
+    Dataset data, Py_ssize_t start, Py_ssize_t stop, double* by_column, double* statistics, Py_ssize_t* tally
+) noexcept nogil:
+    """A sparse row's zeros add nothing, because its origin is zero. In `by_column`, an entry touches one line."""
     cdef const double* scales = data.column_scales
+    cdef Py_ssize_t row, i, j, width = data.width
+    cdef double value, factor
     cdef double* column
-    cdef Py_ssize_t i, width = data.width
-    for i in range(entries.count):
-        column, value = statistics + column_of(entries, i), value_of(entries, i) * factor
-        if value != 0:
-            column[HIGHEST * width] = max(column[HIGHEST * width], fabs(value))
-            column[LOWEST * width] = min(column[LOWEST * width], fabs(value))
-            value *= scales[column_of(entries, i)]
-            column[0] += value
-            column[SUM_OF_SQUARES * width] += value * value
+    cdef Entries entries
+    for j in range(width):
+        for i in range(STATISTICS):
+            by_column[j * STATISTICS + i] = statistics[i * width + j]
+    for row in range(start, stop):
+        if give_role(data, row, data.is_usable(row, NULL), tally) != COUNTED:
+            continue
+        entries, factor = data.rows.entries(row), data.member_factor(row)
+        for i in range(entries.count):
+            j, value = column_of(entries, i), value_of(entries, i) * factor
+            if value != 0:
+                column = by_column + j * STATISTICS
+                column[<int>HIGHEST] = max(column[<int>HIGHEST], fabs(value))
+                column[<int>LOWEST] = min(column[<int>LOWEST], fabs(value))
+                value *= scales[j]
+                column[<int>SUM] += value
+                column[<int>SUM_OF_SQUARES] += value * value
+    for j in range(width):
+        for i in range(STATISTICS):
+            statistics[i * width + j] = by_column[j * STATISTICS + i]

@@ -102,7 +102,7 @@ cdef class Pairs:
         """How many pairs a task may measure."""
         cdef Py_ssize_t steps = self.rows.d + FLOATS  # a root costs about a vector of columns
         if self.sparse:
-            steps += self.targets.first_entry(self.targets.n) // self.targets.n - self.rows.d
+            steps += self.targets.entry_count // self.targets.n - self.rows.d
         if self.metric.power > 2 or self.metric.fold == REAL_POWERS:
             steps *= POWER_STEPS
         return ceil_div(PAIR_TASK_VALUES, steps)

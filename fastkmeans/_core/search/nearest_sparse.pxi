@@ -34,12 +34,15 @@ cdef class CenterScan:
         cdef double* target = buffer_of(self.points, thread)
         cdef double* x = target + self.data.width + DOUBLES
         cdef Py_ssize_t row
-        cdef double total
+        cdef double total, limit
         cdef Keyed entry
         self.centers.read(center, target)
         self.data.make_target(target)
         for row in range(start, stop):
             total = self.data.total(row, target, x)
+            limit = self.best[offset + row].first * (1 + 4 * DBL_EPSILON)
+            if total > limit * limit and self.data.metric.in_range(total):
+                continue
             entry = Keyed(self.data.distance_given(total, row, target, x), center)
             if total == total and entry < self.best[offset + row]:
                 self.best[offset + row] = entry
@@ -47,7 +50,7 @@ cdef class CenterScan:
 
 
 cdef bint has_few_entries(Rows rows, Rows centers) noexcept:
-    cdef double entries = rows.first_entry(rows.n) + rows.n, k = centers.n
+    cdef double entries = rows.entry_count + rows.n, k = centers.n
     return entries < MAX_BATCH_ENTRIES and (
         k * entries < SCREEN_STEPS_PER_ENTRY * entries + SCREEN_STEPS_PER_CENTER_VALUE * k * rows.d
     )
@@ -62,7 +65,7 @@ cdef Py_ssize_t label_by_center(
     cdef Py_ssize_t row, at, best, unusable = 0, n = rows.n
     job.data, job.centers = Dataset(rows, metric, threads), centers
     job.points = arena.buffers(threads, 2 * rows.width + DOUBLES)
-    job.parts = threads if rows.first_entry(n) >= SHARED_ENTRIES_PER_COLUMN * threads * rows.d else 1
+    job.parts = threads if rows.entry_count >= SHARED_ENTRIES_PER_COLUMN * threads * rows.d else 1
     cdef Py_ssize_t places = n * threads // job.parts
     job.best = <Keyed*>arena.empty(places, sizeof(Keyed))
     job.reported = <double*>arena.empty(places, sizeof(double))

@@ -23,7 +23,7 @@ cdef class SparseScreen(Screen):
     cdef int configure(self) except -1:
         cdef Py_ssize_t row, longest = 0
         for row in range(self.data.n):
-            longest = max(longest, self.data.rows.first_entry(row + 1) - self.data.rows.first_entry(row))
+            longest = max(longest, self.data.rows.entries(row).count)
         self.words, self.group_multiple = sizeof(SparseCode) // sizeof(float), PACK
         self.form.shape.columns, self.form.shape.stride = self.words - 1, round_up(self.data.width + 1, FLOATS)
         self.form.margins = Margins(2, (2 * longest + 32) * ROUNDING, 0, 0, (3 * longest + 48) * ROUNDING, True)
@@ -106,55 +106,29 @@ cdef class SparseScreen(Screen):
     ) noexcept nogil:
         cdef Floats[PACK_VECTORS] dots
         cdef Entries entries = self.data.rows.entries(max(code.row, 0))
-        cdef Py_ssize_t half
-        cdef double factor = 1
+        cdef Py_ssize_t half, i
+        cdef double factor = code.factor  # that the dot products still lack
+        cdef float value
         entries.count *= code.row >= 0
-        # The usual cases are compiled apart, and multiply by the factor only at the end.
-        if not (self.is_plain(code.size) and entries.narrow_columns and 1 / MILD_FACTOR < code.factor < MILD_FACTOR):
-            self.multiply(entries, code.factor, self.is_plain(code.size), panel, width, dots)
-        elif width == SHORT_PANEL:
-            factor = code.factor
-            self.multiply(entries, 1, True, panel, SHORT_PANEL, dots)
+        if not (
+            self.is_plain(code.size) and entries.narrow_columns and entries.count >= DOUBLES
+            and 1 / MILD_FACTOR < code.factor < MILD_FACTOR
+        ):
+            factor, dots[0], dots[1] = 1, floats(0), floats(0)
+            for i in range(entries.count):
+                value = <float>self.value(entries, i, code.factor, self.is_plain(code.size))
+                add_entry(value, panel + column_of(entries, i) * width, width, dots)
+        elif width == SHORT_PANEL:  # each usual width is compiled apart
+            multiply_entries(entries, panel, SHORT_PANEL, dots)
         elif width < PACK:
-            factor = code.factor
-            self.multiply(entries, 1, True, panel, width, dots)
+            multiply_entries(entries, panel, width, dots)
         else:
-            factor = code.factor
-            self.multiply(entries, 1, True, panel, PACK, dots)
+            multiply_entries(entries, panel, PACK, dots)
         panel += self.data.width * width  # to the targets' sizes
         for half in range(PACK_VECTORS if width == PACK else 1):
             (floats(code.size) + load_floats(panel + half * FLOATS)).add_product(dots[half], floats(-2 * factor)).store(
                 out + half * FLOATS
             )
-
-    cdef inline void multiply(
-        self, Entries entries, double factor, bint plain, const float* panel, Py_ssize_t width, Floats* dots
-    ) noexcept nogil:
-        cdef Floats[SPARSE_CHAINS * PACK_VECTORS] totals  # [entry % SPARSE_CHAINS][half]
-        cdef Py_ssize_t i, chain, whole = entries.count // SPARSE_CHAINS * SPARSE_CHAINS
-        for i in range(SPARSE_CHAINS * PACK_VECTORS):
-            totals[i] = floats(0)
-        for i from 0 <= i < whole by SPARSE_CHAINS:
-            for chain in range(SPARSE_CHAINS):
-                self.add_entry(entries, i + chain, factor, plain, panel, width, totals + chain * PACK_VECTORS)
-        for i in range(whole, entries.count):
-            self.add_entry(entries, i, factor, plain, panel, width, totals)
-        for i in range(PACK_VECTORS):
-            dots[i] = totals[i]
-            for chain in range(1, SPARSE_CHAINS):
-                dots[i] = dots[i] + totals[chain * PACK_VECTORS + i]
-
-    cdef inline void add_entry(
-        self, Entries entries, Py_ssize_t i, double factor, bint plain, const float* panel, Py_ssize_t width,
-        Floats* dots
-    ) noexcept nogil:
-        cdef const float* column = panel + column_of(entries, i) * width
-        cdef Floats value = floats(<float>self.value(entries, i, factor, plain))
-        dots[0] = dots[0].add_product(
-            value, Vec[float].load_short(column) if width == SHORT_PANEL else load_floats(column)
-        )
-        if width >= PACK:
-            dots[1] = dots[1].add_product(value, load_floats(column + FLOATS))
 
     cdef Floats score_pairs(self, const Form* form, const float** codes, const float** targets) noexcept nogil:
         cdef float[FLOATS] scores
@@ -170,6 +144,45 @@ cdef class SparseScreen(Screen):
                 dot += self.value(entries, entry, code.factor, plain) * targets[i][column_of(entries, entry)]
             scores[i] = <float>(<double>code.size + targets[i][self.data.width] - 2 * dot)
         return load_floats(scores)
+
+
+cdef inline void multiply_entries(Entries entries, const float* panel, Py_ssize_t width, Floats* dots) noexcept nogil:
+    """The dot products of at least one vector of entries with a panel's targets."""
+    cdef Floats[SPARSE_CHAINS * PACK_VECTORS] totals  # [lane % SPARSE_CHAINS][half]
+    cdef Py_ssize_t chain, i = 0, last = entries.count - DOUBLES
+    for chain in range(SPARSE_CHAINS * PACK_VECTORS):
+        totals[chain] = floats(0)
+    while i < last:
+        add_entries(entries, i, values_from(entries, i), panel, width, totals)
+        i += DOUBLES
+    # The last vector overlaps the one before, which spares a second loop.
+    cdef Doubles rest = Vec[double].first(i - last).select(doubles(0), values_from(entries, last))
+    add_entries(entries, last, rest, panel, width, totals)
+    for i in range(PACK_VECTORS):
+        dots[i] = totals[i]
+        for chain in range(1, SPARSE_CHAINS):
+            dots[i] = dots[i] + totals[chain * PACK_VECTORS + i]
+
+
+cdef inline void add_entries(
+    Entries entries, Py_ssize_t first, Doubles values, const float* panel, Py_ssize_t width, Floats* totals
+) noexcept nogil:
+    cdef float[DOUBLES] narrow
+    cdef Py_ssize_t lane
+    values.store_as(&narrow[0])
+    for lane in range(DOUBLES):
+        add_entry(
+            narrow[lane], panel + column_of(entries, first + lane) * width, width,
+            totals + lane % SPARSE_CHAINS * PACK_VECTORS
+        )
+
+
+cdef inline void add_entry(float value, const float* column, Py_ssize_t width, Floats* dots) noexcept nogil:
+    dots[0] = dots[0].add_product(
+        floats(value), Vec[float].load_short(column) if width == SHORT_PANEL else load_floats(column)
+    )
+    if width >= PACK:
+        dots[1] = dots[1].add_product(floats(value), load_floats(column + FLOATS))
 
 
 cdef inline Py_ssize_t panel_width(Py_ssize_t targets) noexcept nogil:
