@@ -11,6 +11,7 @@ cdef enum:
     CUT_SAMPLE_STEP = 32  # and at most one row in this many
     CUT_SAMPLE_MARGIN = 3  # standard deviations
     ROLE_TASK_ROWS = 1024
+    FLOORS_AHEAD = 512
     SCREENED_COLUMNS = 24  # with fewer, an exact distance costs little more than a score
 
 cdef double STEADY_CHANGE = 0.02  # of the cut; a band that allows for more is wider than a sample's
@@ -32,7 +33,9 @@ cdef class Trimmer:
     cdef bint loosening
     cdef Ranked* doubtful  # by thread, `capacity` apart: see `list_doubtful`
     cdef Py_ssize_t* found  # [thread][doubtful rows, outliers among them]; may exceed the capacity
-    cdef Py_ssize_t capacity, listed, chosen
+    cdef Py_ssize_t capacity, listed
+    cdef Ranked* ranked  # a copy of those in the band, so that `doubtful` stays in the order of X
+    cdef Ranked cut  # doubtful rows that rank before it are trimmed
     cdef Py_ssize_t certain  # outliers beyond the band
     cdef Arena arena, doubtful_arena
 
@@ -46,6 +49,7 @@ cdef class Trimmer:
     cdef int reserve(self, Py_ssize_t capacity, int threads) except -1:
         self.capacity, self.doubtful_arena = capacity, Arena()
         self.doubtful = <Ranked*>self.doubtful_arena.empty(threads * capacity, sizeof(Ranked))
+        self.ranked = <Ranked*>self.doubtful_arena.empty(threads * capacity, sizeof(Ranked))
         return 0
 
     cdef int assign(self, Partition partition) except -1:
@@ -62,29 +66,41 @@ cdef class Trimmer:
             while not self.choose():
                 self.list_doubtful(doubtful_task)
             parallel_for(roles_task, <void*>self, ceil_div(self.listed, ROLE_TASK_ROWS), partition.data.threads)
-            self.trimmed, self.last_change = self.certain + self.chosen, self.low - old_cut
+            self.last_change = self.low - old_cut
         finally:
             self.partition = None
         return 0
 
     cdef bint choose(self) noexcept nogil:
-        """Put the furthest doubtful rows first. If the cut is outside the band, widen that and return False."""
-        cdef Py_ssize_t i, places = self.count - self.certain, filled = min(places, self.listed)
-        cdef double furthest_in, nearest_out = INFINITY if filled == places else 0
-        nth_element(self.doubtful, self.doubtful + filled, self.doubtful + self.listed)
-        furthest_in = -self.doubtful[filled].first if filled < self.listed else 0
-        for i in range(filled):
-            nearest_out = min(nearest_out, -self.doubtful[i].first)
-        if nearest_out < self.low or furthest_in > self.high:
-            self.low, self.high = min(self.low, nearest_out), max(self.high, furthest_in)
+        """Find the cut among the doubtful rows. If it is outside the band, widen that and return False."""
+        cdef Py_ssize_t i, inside = 0, places = self.count - self.certain
+        cdef double distance, low = self.low, high = self.high
+        cdef const Ranked* doubtful = self.doubtful
+        cdef Ranked* ranked = self.ranked
+        for i in range(self.listed):
+            distance, ranked[inside] = -doubtful[i].first, doubtful[i]
+            inside += (low <= distance) & (distance <= high) & (distance > 0)
+            places -= distance > high
+        if places < 0:
+            self.high = self.doubtful_distance(self.count - self.certain)
             return False
-        self.chosen = filled
-        if nearest_out == 0:  # too few rows are off their centres
-            sort(self.doubtful, self.doubtful + filled)
-            while self.chosen and self.doubtful[self.chosen - 1].first == 0:
-                self.chosen -= 1
-        self.low = self.high = min(nearest_out, self.high)
+        if places > inside and low > 0:
+            self.low = self.doubtful_distance(self.count - self.certain - 1)
+            return False
+        self.cut = Ranked(-low, PY_SSIZE_T_MAX if low > 0 else -1)
+        if places < inside:
+            nth_element(ranked, ranked + places, ranked + inside)
+            self.cut = ranked[places]
+        self.trimmed = self.count - max(0, places - inside)
+        self.low = self.high = -self.cut.first
         return True
+
+    cdef double doubtful_distance(self, Py_ssize_t rank) noexcept nogil:
+        """The distance of the doubtful row that has `rank` further ones, or 0 if there is none."""
+        if rank >= self.listed:
+            return 0
+        nth_element(self.doubtful, self.doubtful + rank, self.doubtful + self.listed)
+        return -self.doubtful[rank].first
 
     cdef bint predict_band(self) noexcept:
         """Expect the cut to move about as it last did. That holds, and gives True, while the fit calms down."""
@@ -99,24 +115,21 @@ cdef class Trimmer:
     cdef void sample_band(self) noexcept:
         """Place the band where a sample of the rows says that the cut is."""
         cdef Dataset data = self.partition.data
-        cdef Py_ssize_t row, rank, size = 0, step = max(<Py_ssize_t>CUT_SAMPLE_STEP, data.n // CUT_SAMPLE_ROWS) | 1
-        cdef double expected, margin
+        cdef Py_ssize_t row, step = max(<Py_ssize_t>CUT_SAMPLE_STEP, data.n // CUT_SAMPLE_ROWS) | 1
+        self.listed = 0
         for row from 0 <= row < data.n by step:
             if row + BATCH_ROWS * step < data.n:
                 data.rows.prefetch(row + BATCH_ROWS * step)
+                prefetch(self.partition.labels + row + BATCH_ROWS * step)
+                prefetch(data.roles + row + BATCH_ROWS * step)
             if data.roles[row] == COUNTED:
-                self.doubtful[size] = Ranked(-self.partition.own_distance(row, 0), row)
-                size += 1
-        expected = <double>self.count * size / data.counted
-        margin = CUT_SAMPLE_MARGIN * sqrt(expected + 1)
-        self.low, self.high, rank = 0, INFINITY, <Py_ssize_t>(expected + margin)
-        if rank < size:
-            nth_element(self.doubtful, self.doubtful + rank, self.doubtful + size)
-            self.low, size = -self.doubtful[rank].first, rank
-        if expected > margin:
-            rank = <Py_ssize_t>(expected - margin)
-            nth_element(self.doubtful, self.doubtful + rank, self.doubtful + size)
-            self.high = -self.doubtful[rank].first
+                self.doubtful[self.listed] = Ranked(-self.partition.own_distance(row, 0), row)
+                self.listed += 1
+        cdef double expected = <double>self.count * self.listed / data.counted
+        cdef double margin = CUT_SAMPLE_MARGIN * sqrt(expected + 1)
+        self.low = self.doubtful_distance(<Py_ssize_t>(expected + margin))
+        self.listed = min(self.listed, <Py_ssize_t>(expected + margin))
+        self.high = self.doubtful_distance(<Py_ssize_t>(expected - margin)) if expected > margin else INFINITY
 
     cdef int list_doubtful(self, Task task) except -1:
         """Gather the rows that are in the band or have crossed it, with their exact distances."""
@@ -197,6 +210,7 @@ cdef class Trimmer:
         cdef Floats floor, lowered, is_outlier, reaches
         cdef Py_ssize_t row, count = 0, rows = block.count, k = self.partition.k
         for row from 0 <= row < rows by FLOATS:
+            prefetch(floors + row + FLOORS_AHEAD)
             floor = load_floats(floors + row)
             is_outlier = floats(0).at_most(floor)
             if loosening:  # the nearest centre is at most its own drift nearer than the old nearest was
@@ -215,21 +229,24 @@ cdef class Trimmer:
         )
 
     cdef void set_roles(self, Py_ssize_t task, int thread) noexcept nogil:
-        """Trim the first `chosen` of the doubtful rows, and let the rest back in."""
+        """Trim the doubtful rows beyond the cut, and let the rest back in."""
         cdef Py_ssize_t i, row, stop = min((task + 1) * ROLE_TASK_ROWS, self.listed)
         cdef double scale = self.partition.search.screen.scale
+        cdef bint is_beyond
         for i in range(task * ROLE_TASK_ROWS, stop):
             if i + BATCH_ROWS < stop:
                 row = self.doubtful[i + BATCH_ROWS].second
                 self.partition.data.rows.prefetch(row)
                 prefetch(self.floors + row)
                 prefetch(self.partition.labels + row)
-            row = self.doubtful[i].second
-            if i < self.chosen and self.floors[row] < 0:
+            row, is_beyond = self.doubtful[i].second, self.doubtful[i] < self.cut
+            if is_beyond == (self.floors[row] >= 0):
+                continue
+            if is_beyond:
                 self.floors[row] = max(round_below(-self.doubtful[i].first * scale), 0)
                 self.partition.roles[row] = LABELLED
                 self.partition.transfer(row, self.partition.labels[row], -1, thread)
-            elif i >= self.chosen and self.floors[row] >= 0:
+            else:
                 self.floors[row], self.partition.roles[row] = NOT_TRIMMED, COUNTED
                 self.partition.transfer(row, -1, self.partition.labels[row], thread)
 
