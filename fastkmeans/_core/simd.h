@@ -42,13 +42,13 @@ struct Half {
   }
 };
 
-// Where each byte's set bits are, and how many.
+// Where each byte's set bits are.
 static constexpr struct SetBits {
-  uint8_t places[256][8] = {}, counts[256] = {};
+  uint8_t places[256][8] = {};
   constexpr SetBits() {
     for (int byte = 0; byte < 256; byte++)
-      for (int bit = 0; bit < 8; bit++)
-        if (byte >> bit & 1) places[byte][counts[byte]++] = bit;
+      for (int bit = 0, count = 0; bit < 8; bit++)
+        if (byte >> bit & 1) places[byte][count++] = bit;
   }
 } SET_BITS;
 
@@ -147,6 +147,18 @@ struct Vec {
 #endif
   }
 
+  // For numbers whose order matters only where one is not negative. Such floats order as integers do,
+  // which AVX2 compares in more of its units and with less delay.
+#if defined(X86) && VECTOR_BYTES == 32
+  SIMD Vec lower(Vec other) const { return {(Raw)_mm256_min_epi32((__m256i)raw, (__m256i)other.raw)}; }
+  SIMD Vec higher(Vec other) const { return {(Raw)_mm256_max_epi32((__m256i)raw, (__m256i)other.raw)}; }
+  SIMD Vec is_lower(Vec other) const { return {(Raw)((Ints)raw < (Ints)other.raw)}; }
+#else
+  SIMD Vec lower(Vec other) const { return min(other); }
+  SIMD Vec higher(Vec other) const { return max(other); }
+  SIMD Vec is_lower(Vec other) const { return less(other); }
+#endif
+
   // Comparisons give masks: all bits set in the lanes where they hold.
   SIMD Vec less(Vec other) const { return {(Raw)(raw < other.raw)}; }
   SIMD Vec at_most(Vec other) const { return {(Raw)(raw <= other.raw)}; }
@@ -237,20 +249,13 @@ struct Vec {
     __m512i positions = (__m512i)(Vec<float>::iota(Vec<float>::Each{}) + start);
     _mm512_storeu_si512(to, _mm512_mask_compress_epi32(positions, bits, positions));
     return __builtin_popcount(bits);
+#elif defined(X86) && VECTOR_BYTES == 32
+    __m256i positions = _mm256_cvtepu8_epi32(_mm_loadu_si64(SET_BITS.places[bits]));
+    _mm256_storeu_si256((__m256i*)to, _mm256_add_epi32(positions, _mm256_set1_epi32(start)));
+    return __builtin_popcount(bits);
 #else
     int count = 0;
-    for (int i = 0; i < N; i += 8, bits >>= 8) {
-      typename Lanes<int32_t, (N < 8 ? N : 8)>::Raw places;
-#if defined(X86) && VECTOR_BYTES == 32
-      __m256i wide = _mm256_cvtepu8_epi32(_mm_loadu_si64(SET_BITS.places[bits]));
-      __builtin_memcpy(&places, &wide, sizeof places);
-#else
-      for (int j = 0; j < N && j < 8; j++) places[j] = SET_BITS.places[bits & 255][j];
-#endif
-      places += start + i;
-      __builtin_memcpy(to + count, &places, sizeof places);
-      count += SET_BITS.counts[bits & 255];
-    }
+    for (int i = 0; i < N; i++) to[count] = start + i, count += bits >> i & 1;
     return count;
 #endif
   }

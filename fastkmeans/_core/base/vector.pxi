@@ -45,6 +45,10 @@ cdef extern from "simd.h" nogil:
         Vec[T] sqrt()
         Vec[T] add_product(Vec[T], Vec[T])
 
+        Vec[T] lower(Vec[T])
+        Vec[T] higher(Vec[T])
+        Vec[T] is_lower(Vec[T])
+
         Vec[T] less(Vec[T])
         Vec[T] at_most(Vec[T])
         Vec[T] equals(Vec[T])

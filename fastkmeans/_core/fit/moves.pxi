@@ -144,8 +144,8 @@ cdef class Mover:
             for place in range(self.score_chunk(pack, first)):
                 for half in range(PACK_VECTORS):
                     score = load_floats(scores + place * PACK + half * FLOATS)
-                    second[half] = second[half].min(score.max(best[half]))
-                    best[half] = best[half].min(score)
+                    second[half] = second[half].lower(score.higher(best[half]))
+                    best[half] = best[half].lower(score)
         for half in range(PACK_VECTORS):
             (second[half] - best[half]).store(loss + half * FLOATS)
         for lane in range(count):

@@ -11,7 +11,6 @@ cdef enum:
     CUT_SAMPLE_STEP = 32  # and at most one row in this many
     CUT_SAMPLE_MARGIN = 3  # standard deviations
     ROLE_TASK_ROWS = 1024
-    FLOORS_AHEAD = 512
     SCREENED_COLUMNS = 24  # with fewer, an exact distance costs little more than a score
 
 cdef double STEADY_CHANGE = 0.02  # of the cut; a band that allows for more is wider than a sample's
@@ -210,7 +209,6 @@ cdef class Trimmer:
         cdef Floats floor, lowered, is_outlier, reaches
         cdef Py_ssize_t row, count = 0, rows = block.count, k = self.partition.k
         for row from 0 <= row < rows by FLOATS:
-            prefetch(floors + row + FLOORS_AHEAD)
             floor = load_floats(floors + row)
             is_outlier = floats(0).at_most(floor)
             if loosening:  # the nearest centre is at most its own drift nearer than the old nearest was

@@ -17,13 +17,15 @@ cdef inline Podium empty_podium(int32_t winner) noexcept nogil:
 
 
 cdef inline void enter(Podium* podium, const float* scores, int32_t center) noexcept nogil:
-    cdef Floats score
+    """Scores below zero all say that the row is on the centre, so their order does not matter."""
+    cdef Floats score, wins
     cdef Py_ssize_t half
     for half in range(PACK_VECTORS):
         score = load_floats(scores + half * FLOATS)
-        podium.winner[half] = score.less(podium.best[half]).select(Vec[float].splat_int(center), podium.winner[half])
-        podium.second[half] = podium.second[half].min(score.max(podium.best[half]))
-        podium.best[half] = podium.best[half].min(score)
+        wins = score.is_lower(podium.best[half])
+        podium.winner[half] = wins.select(Vec[float].splat_int(center), podium.winner[half])
+        podium.second[half] = podium.second[half].lower(score.higher(podium.best[half]))
+        podium.best[half] = podium.best[half].lower(score)
 
 
 # A podium as bounds on distances, row by row.
