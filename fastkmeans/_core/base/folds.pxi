@@ -64,30 +64,39 @@ cdef inline Vec[floating] fold(
         return total
 
 
+cdef inline Vec[floating] fold_step(
+    Fold* kind, Vec[floating] total, const packed_t* x, const floating* center, const floating* factors, Py_ssize_t j,
+    Py_ssize_t count, double p, const char* upcoming
+) noexcept nogil:
+    """One step of `fold_lanes`: at most `count` columns from j."""
+    cdef Vec[floating] a = Vec[floating].convert(x + j), b = Vec[floating].load(center + j)
+    if upcoming != NULL:
+        prefetch(upcoming + j * sizeof(packed_t))
+    if floating is double and factors != NULL:
+        a, b = (a - b) * Vec[floating].load(factors + j), Vec[floating].splat(0)
+    if count < Vec[floating].lanes():
+        a, b = a.keep(Vec[floating].first(count)), b.keep(Vec[floating].first(count))
+    return fold[Fold, floating](kind, total, a, b, p)
+
+
 cdef inline Vec[floating] fold_lanes(
     Fold* kind, const packed_t* x, const floating* center, const floating* factors, Py_ssize_t count, double p,
     const char* upcoming
 ) noexcept nogil:
     """Fold one row against one centre, lane by lane, and fetch as much of an upcoming row, unless NULL.
 
-    In float64, each difference is multiplied by its factor.
+    In float64, each difference is multiplied by its factor, unless those are NULL.
     """
-    cdef Vec[floating] zero = Vec[floating].splat(0)
-    cdef Vec[floating] total = zero, second = zero, third = zero, fourth = zero
-    cdef Vec[floating] a, b, inside
-    cdef Py_ssize_t j = 0, lanes = Vec[floating].lanes()
+    cdef Vec[floating] total = Vec[floating].splat(0), second = total, third = total, fourth = total
+    cdef Py_ssize_t _, j = 0, lanes = Vec[floating].lanes()
+    # Four totals take turns, so that no step waits for the one before.
+    while j + 4 * lanes <= count:
+        for _ in range(4):
+            total = fold_step[Fold, floating, packed_t](kind, total, x, center, factors, j, lanes, p, upcoming)
+            total, second, third, fourth, j = second, third, fourth, total, j + lanes
     while j < count:
-        if upcoming != NULL:
-            prefetch(upcoming + j * sizeof(packed_t))
-        a, b = Vec[floating].convert(x + j), Vec[floating].load(center + j)
-        if floating is double:
-            a, b = (a - b) * Vec[floating].load(factors + j), zero
-        if j + lanes > count:
-            inside = Vec[floating].first(count - j)
-            a, b = a.keep(inside), b.keep(inside)
-        # Four totals take turns, so that no step waits for the one before.
-        total, second, third, fourth = second, third, fourth, fold[Fold, floating](kind, total, a, b, p)
-        j += lanes
+        total = fold_step[Fold, floating, packed_t](kind, total, x, center, factors, j, count - j, p, upcoming)
+        total, second, third, fourth, j = second, third, fourth, total, j + lanes
     if Fold is Largest:
         return total.max(second).max(third.max(fourth))
     elif Fold is PairProducts:

@@ -127,6 +127,10 @@ cdef class Dataset:
             x[self.width] = self.metric.size(x)
         return True
 
+    cdef inline bint is_plain(self) noexcept nogil:
+        """Whether totals are of the squared differences from the values of X."""
+        return self.metric.fold == SQUARES and self.metric.direction == AS_GIVEN and not self.metric.scaled
+
     cdef inline double total(self, Py_ssize_t row, const double* target, double* x) noexcept nogil:
         """The exact total from a row to a target. Here and below, x is scratch for one point."""
         cdef double total
@@ -134,6 +138,10 @@ cdef class Dataset:
             total = sparse_total(self.rows, self.metric, row, target)
             if total >= 0:
                 return total
+        elif self.is_plain() and self.rows.layout == PACKED_FLOAT32 and self.rows.can_overrun(row):
+            return fold_lanes[Squares, float, double](
+                NULL, <const float*>(self.rows.data + row * self.rows.row_stride), target, NULL, self.d, 2, NULL
+            ).sum()
         self.read_point(row, x)
         return self.metric.total(x, target)
 
@@ -168,7 +176,7 @@ cdef class Dataset:
         `out` has room for BATCH_ROWS.
         """
         cdef Py_ssize_t i, count = min(self.batch, rows.count)
-        cdef bint plain = self.metric.fold == SQUARES and self.metric.direction == AS_GIVEN
+        cdef bint plain = self.is_plain()
         if self.sparse:
             for i in range(count):
                 out[i] = self.total(rows.start + rows.offsets[i], targets[i], points)
@@ -328,7 +336,7 @@ cdef inline void squares_in_place(
             totals[i - first] = doubles(0)
             if i < count:
                 totals[i - first] = fold_lanes[Squares, floating, double](
-                    NULL, <const floating*>data.rows.listed(rows, i), targets[i], data.metric.factors, data.d, 2,
+                    NULL, <const floating*>data.rows.listed(rows, i), targets[i], NULL, data.d, 2,
                     data.rows.fetch_upcoming(rows, i)
                 )
         Vec[double].sums(totals).store(out + first)
@@ -339,7 +347,7 @@ cdef inline void short_squares(
 ) noexcept nogil:
     """The same for rows that fit one vector, where the fold's loop would cost more than its work."""
     cdef Doubles[DOUBLES] squares
-    cdef Doubles difference, factors = load_doubles(data.metric.factors), inside = Vec[double].first(data.d)
+    cdef Doubles difference, inside = Vec[double].first(data.d)
     cdef Py_ssize_t first, lane, i, stride = data.rows.row_stride
     cdef const char* start = data.rows.data + rows.start * stride
     for i in range(count, min(count + data.rows.rows_ahead, rows.count)):
@@ -348,7 +356,7 @@ cdef inline void short_squares(
         for lane in range(DOUBLES):
             i = min(first + lane, count - 1)
             difference = Vec[double].convert(<const floating*>(start + rows.offsets[i] * stride))
-            difference = ((difference - load_doubles(targets[i])) * factors).keep(inside)
+            difference = (difference - load_doubles(targets[i])).keep(inside)
             squares[lane] = difference * difference
         Vec[double].sums(squares).store(out + first)
 

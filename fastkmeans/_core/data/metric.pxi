@@ -26,7 +26,6 @@ cdef class Metric:
     cdef bint scaled
     cdef double* factors
     cdef double* zeros
-    cdef double* ones
     cdef FoldKernels kernels
     cdef Arena arena
 
@@ -40,18 +39,17 @@ cdef class Metric:
         self.arena = Arena()
         self.zeros = <double*>self.arena.zeros(self.width, sizeof(double))
         self.factors = <double*>self.arena.zeros(self.width, sizeof(double))
-        self.ones = <double*>self.arena.zeros(self.width, sizeof(double))
         self.scaled = scale is not None
         if self.scaled:
             divisors = aligned(scale)
         for j in range(d):
-            self.ones[j] = 1
             self.factors[j] = 1 / divisors[j] if self.scaled else 1
 
     cdef inline double total(self, const double* x, const double* center) noexcept nogil:
+        cdef const double* factors = self.factors if self.scaled else NULL
         if self.fold == SQUARES:  # inlined, because short rows take only a few cycles
-            return fold_pair(<Squares*>NULL, x, center, self.factors, self.d, 2)
-        return self.kernels.pair64(NULL, x, center, self.factors, self.d, self.power)
+            return fold_pair(<Squares*>NULL, x, center, factors, self.d, 2)
+        return self.kernels.pair64(NULL, x, center, factors, self.d, self.power)
 
     cdef inline double size(self, const double* x) noexcept nogil:
         """A Euclidean point's total from zero. Long points gain by reading no second buffer."""
@@ -124,7 +122,7 @@ cdef class Metric:
                 self.normalize_extreme(rows + i * width)
 
     cdef void normalize_extreme(self, double* x) noexcept nogil:
-        cdef double largest = fold_pair(<Largest*>NULL, x, self.zeros, self.ones, self.d, 1)
+        cdef double largest = fold_pair(<Largest*>NULL, x, self.zeros, <double*>NULL, self.d, 1)
         if largest == 0 or not is_finite(x, self.width):
             x[0] = NAN
         else:

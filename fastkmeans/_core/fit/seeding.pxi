@@ -23,11 +23,10 @@ cdef class Seeder:
     cdef Potential potential  # holds each row's cost to its nearest seed
     cdef Gains gains
     cdef Py_ssize_t* candidates
-    cdef double* remaining  # by block: what the rivals' prospects would cost with the candidate on trial
+    cdef double* remaining  # [block][rival]: what all the rivals' prospects would cost with this one
     cdef uint8_t* rivals  # by candidate: whether it may be the best
-    cdef double* trial_point  # followed by scratch for coding it
-    cdef Py_ssize_t on_trial
-    cdef bint committing
+    cdef Py_ssize_t leader  # one of them
+    cdef Buffers targets  # by candidate
     cdef Buffers points, lists
     cdef Arena arena
 
@@ -49,10 +48,10 @@ cdef class Seeder:
         self.potential = Potential(data, self.block_rows, arena)
         self.gains = Gains(screen, k, trials, self.block_rows, alone)
         self.rivals = <uint8_t*>arena.empty(trials, 1)
-        self.remaining = <double*>arena.empty(self.blocks, sizeof(double))
+        self.remaining = <double*>arena.empty(self.blocks * trials, sizeof(double))
         self.candidates = <Py_ssize_t*>arena.empty(trials, sizeof(Py_ssize_t))
-        self.trial_point = <double*>arena.empty(3 * data.width + FLOATS, sizeof(double))
-        self.points = arena.buffers(data.threads, data.batch * data.width)
+        self.targets = arena.buffers(trials, data.width + DOUBLES)
+        self.points = arena.buffers(data.threads, max(data.batch, 2) * data.width + FLOATS)
         self.lists = arena.buffers(data.threads, self.block_rows // 2)
 
     def run(self, const double[::1] draws, on_seed=None):
@@ -90,8 +89,9 @@ cdef class Seeder:
             while self.gains.reach[row] < 0:
                 row += 1
         self.candidates[trial] = row
-        self.data.read_point(row, self.trial_point)
-        self.screen.set_target(&self.gains.candidates, trial, self.trial_point, self.trial_point + self.data.width)
+        self.data.rows.read(row, buffer_of(self.targets, trial))
+        self.data.make_target(buffer_of(self.targets, trial))
+        self.screen.set_target(&self.gains.candidates, trial, buffer_of(self.targets, trial), self.points.start)
 
     cdef Py_ssize_t best_candidate(self) except -1:
         cdef Py_ssize_t trial, block, best = 0
@@ -104,65 +104,74 @@ cdef class Seeder:
         for trial in range(self.trials):
             self.rivals[trial] = not totals[2 * trial] + totals[2 * trial + 1] < assured  # true for NaN
             contested |= self.rivals[trial] and self.candidates[trial] != self.candidates[best]
+        if not contested:
+            return best
         # Rivals are compared by the cost that they leave: huge gains would hide a small difference.
-        for trial in range(self.trials if contested else 0):
-            if self.rivals[trial]:
-                self.take_exact_distances(trial, False)
-                remaining = 0
-                for block in range(self.blocks):
-                    remaining += self.remaining[block]
-                if remaining < least:
-                    best, least = trial, remaining
+        self.leader = best
+        parallel_for(contest_task, <void*>self, self.blocks, self.data.threads)
+        for trial in range(self.trials):
+            remaining = 0 if self.rivals[trial] else INFINITY
+            for block in range(self.blocks if self.rivals[trial] else 0):
+                remaining += self.remaining[block * self.trials + trial]
+            if remaining < least:
+                best, least = trial, remaining
         return best
 
-    cdef int take_exact_distances(self, Py_ssize_t trial, bint committing) except -1:
-        self.on_trial, self.committing = trial, committing
-        self.data.rows.read(self.candidates[trial], self.trial_point)
-        self.data.make_target(self.trial_point)
-        return parallel_for(trial_task, <void*>self, self.blocks, self.data.threads)
+    cdef void contest_block(self, Py_ssize_t block, int thread) noexcept nogil:
+        """Measure the rivals' prospects against each of them."""
+        cdef Py_ssize_t trial
+        for trial in range(self.trials):
+            if self.rivals[trial]:
+                self.gains.share_prospects(block, trial, self.leader)
+        cdef RowList rows = self.gains.list_prospects(block, self.leader, <int32_t*>buffer_of(self.lists, thread))
+        for trial in range(self.trials):
+            if self.rivals[trial]:
+                self.remaining[block * self.trials + trial] = self.try_rows(rows, trial, False, thread)
 
-    cdef void try_block(self, Py_ssize_t block, int thread) noexcept nogil:
-        """Measure the rivals' prospects against the candidate on trial and, if committing, give them to it."""
-        cdef Py_ssize_t rival
-        for rival in range(0 if self.committing else self.trials):
-            if self.rivals[rival]:
-                self.gains.share_prospects(block, rival, self.on_trial)
-        cdef RowList rows = self.gains.list_prospects(block, self.on_trial, <int32_t*>buffer_of(self.lists, thread))
+    cdef void commit_block(self, Py_ssize_t block, int thread) noexcept nogil:
+        """Give the leader the rows that it is nearest to."""
+        cdef RowList rows = self.gains.list_prospects(block, self.leader, <int32_t*>buffer_of(self.lists, thread))
+        cdef double gain = self.try_rows(rows, self.leader, True, thread)
+        if self.gains.n_seeds:
+            self.potential.subtract(block, gain)
+        else:
+            self.potential.sum_block(block)
+            self.gains.code_block(block, thread)  # while its rows are in cache
+
+    cdef inline double try_rows(self, RowList rows, Py_ssize_t trial, bint committing, int thread) noexcept nogil:
+        """Return what some rows would cost with a candidate. If committing, let it take them and return its gain."""
         cdef double[BATCH_ROWS] costs
         cdef float[BATCH_ROWS] reach
         memset(costs, 0, sizeof(costs))  # whole vectors of them are read
         cdef double* old_costs = self.potential.costs + rows.start
         cdef float* old_reach = self.gains.reach + rows.start
         cdef int32_t* nearest = self.gains.nearest + rows.start
-        cdef double weight, gain = 0, remaining = 0
+        cdef double weight, total = 0
         cdef Py_ssize_t i, row, count, seed = self.gains.n_seeds
-        cdef bint committing = self.committing, weighted = self.data.weights != NULL
+        cdef bint weighted = self.data.weights != NULL
         self.data.prefetch_batch(rows)
         while rows.count:
             for i in range(min(rows.count, self.data.batch) if seed else 0):
                 prefetch(old_costs + rows.offsets[i])
-            count = self.measure_batch(rows, buffer_of(self.points, thread), costs, reach)
+            count = self.measure_batch(rows, trial, buffer_of(self.points, thread), costs, reach)
             for i in range(count):
                 row = rows.offsets[i]
                 weight = self.data.weight(rows.start + row) if weighted else 1
                 if seed == 0:
                     old_costs[row], old_reach[row] = costs[i], reach[i]
                 elif not committing:
-                    remaining += weight * min(costs[i], old_costs[row])
+                    total += weight * min(costs[i], old_costs[row])
                 elif costs[i] < old_costs[row]:
-                    gain += weight * (old_costs[row] - costs[i])
+                    total += weight * (old_costs[row] - costs[i])
                     old_costs[row], old_reach[row], nearest[row] = costs[i], reach[i], seed
             rows = rows_from(rows, count)
-        self.remaining[block] = remaining
-        if seed == 0:
-            self.potential.sum_block(block)
-            self.gains.code_block(block, thread)  # while its rows are in cache
-        elif committing:
-            self.potential.subtract(block, gain)
+        return total
 
-    cdef inline Py_ssize_t measure_batch(self, RowList rows, double* x, double* costs, float* reach) noexcept nogil:
-        """The costs and reaches of a batch from the front of a list to the candidate on trial. Returns how many."""
-        cdef const double* target = self.trial_point
+    cdef inline Py_ssize_t measure_batch(
+        self, RowList rows, Py_ssize_t trial, double* x, double* costs, float* reach
+    ) noexcept nogil:
+        """The costs and reaches of a batch from the front of a list to a candidate. Returns how many."""
+        cdef const double* target = buffer_of(self.targets, trial)
         cdef const double* targets[BATCH_ROWS]
         cdef double scale = self.screen.scale, highest = LARGEST_TOTAL / self.data.n
         cdef Py_ssize_t i, lane, row, count
@@ -186,7 +195,8 @@ cdef class Seeder:
     cdef int commit(self, Py_ssize_t trial) except -1:
         self.seed_rows[self.gains.n_seeds] = self.candidates[trial]
         if self.gains.n_seeds + 1 < len(self.seeds):
-            self.take_exact_distances(trial, True)
+            self.leader = trial
+            parallel_for(commit_task, <void*>self, self.blocks, self.data.threads)
             self.gains.add_seed(self.candidates[trial])
         return 0
 
@@ -195,5 +205,9 @@ cdef void start_seeding_task(void* seeder, Py_ssize_t block, int thread) noexcep
     (<Seeder>seeder).start_block(block)
 
 
-cdef void trial_task(void* seeder, Py_ssize_t block, int thread) noexcept nogil:
-    (<Seeder>seeder).try_block(block, thread)
+cdef void contest_task(void* seeder, Py_ssize_t block, int thread) noexcept nogil:
+    (<Seeder>seeder).contest_block(block, thread)
+
+
+cdef void commit_task(void* seeder, Py_ssize_t block, int thread) noexcept nogil:
+    (<Seeder>seeder).commit_block(block, thread)

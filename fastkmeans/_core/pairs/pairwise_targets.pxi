@@ -52,7 +52,7 @@ cdef void load_sparse_chunk(
         for i in range(count if metric.scaled else 0):
             values[i] *= metric.factors[column_of(entries, i)]
         doubles(0).store(values + count)
-        chunk.sizes[target] = fold_pair(<Squares*>NULL, values, metric.zeros, metric.ones, count, 2)
+        chunk.sizes[target] = fold_pair(<Squares*>NULL, values, metric.zeros, <double*>NULL, count, 2)
         chunk.rows[target], chunk.counts[target], chunk.usable[target] = row, count, factor > 0
         chunk.unusable += not factor > 0
         values += count
