@@ -7,7 +7,8 @@ export PIP_DISABLE_PIP_VERSION_CHECK=1
 work=$(mktemp -d)
 trap 'wait; rm -rf "$work"' EXIT
 
-SANITIZERS="-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+# Cython gives every variable its function's scope, and tracking scopes would keep each vector out of registers.
+SANITIZERS="-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-sanitize-address-use-after-scope"
 
 # The tests whose outcome depends on how the kernels were compiled.
 KERNEL_TESTS=(tests --ignore-glob='*/test_'{docs,process,import,storage,plot,example,sklearn,upstream}'*')

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 from threadpoolctl import threadpool_info
 
-PACKAGES = ["numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu"]
+PACKAGES = ["numpy", "scipy", "scikit-learn", "faiss-cpu"]
 THREADING_PREFIXES = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "FASTKMEANS_")
 
 

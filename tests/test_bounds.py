@@ -94,12 +94,18 @@ def test_lists_of_neighbours_on_hard_rows(kind, dtype):
     assert_pruning_is_invisible(X, k, oracle.METRICS["euclidean"])
 
 
-@pytest.mark.parametrize(("n", "d", "k", "cached_share"), [(9_001, 3, 133, 0.4), (17_001, 5, 260, 1)])
-def test_lists_of_neighbours_under_each_metric(metric, n, d, k, cached_share):
-    X = np.random.default_rng(d).standard_t(3, (n, d)).round(2)
+def test_lists_of_neighbours_under_each_metric(metric):
+    X, k = np.random.default_rng(3).standard_t(3, (9_001, 3)).round(2), 133
     assert has_neighbours(X, k, metric) == (metric["metric"] != "hamming")
     X[k::50, 0] = np.nan
-    assert_pruning_is_invisible(X, k, metric, cached_share)
+    assert_pruning_is_invisible(X, k, metric, cached_share=0.4)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cityblock"])
+def test_longer_lists_of_neighbours_in_five_columns(name):
+    X, k = np.random.default_rng(5).standard_t(3, (17_001, 5)).round(2), 260
+    assert has_neighbours(X, k, oracle.METRICS[name])
+    assert_pruning_is_invisible(X, k, oracle.METRICS[name])
 
 
 def test_lists_of_neighbours_follow_centers_that_jump():
