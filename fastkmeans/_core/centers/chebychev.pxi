@@ -15,6 +15,7 @@ cdef enum:
     QUICK_PASSES = 4
     STAGE_PASSES = 1000
     REMEMBERED_STEPS = 8
+    RUN_VECTORS = 4  # of rows, whose roots are taken side by side, since each is one long chain of steps
 
 cdef double SLOW_SHIFT = 1e-3  # of the data's variance: ten times the default tol
 cdef double LEAST_DESCENT = 1e-7  # a centre moves only for this share of its cost, so that every fit ends
@@ -42,6 +43,13 @@ cdef struct Descent:
     double inverse_products[REMEMBERED_STEPS]
 
 
+# A thread's vectors for one column: two sums, then two values for each vector of rows in a run.
+cdef struct ColumnLanes:
+    Doubles gradient, curvature
+    Doubles ratios[RUN_VECTORS]
+    Doubles powers[RUN_VECTORS]
+
+
 cdef enum DescentVector:
     TRIAL
     BEST
@@ -59,7 +67,7 @@ cdef class ChebychevCenter(SweepingRule):
 
     cdef Py_ssize_t width
     cdef bint thorough, members_moved
-    cdef Buffers lanes  # [column][ratio, power, gradient, curvature][lane]
+    cdef Buffers lanes  # ColumnLanes by column
 
     def __init__(self, Dataset data, Py_ssize_t k):
         CenterRule.__init__(self, data, k)
@@ -70,7 +78,7 @@ cdef class ChebychevCenter(SweepingRule):
             sizeof(NormSums) + 2 * data.width * sizeof(double),
             False,
         )
-        self.lanes = self.scratch(4 * DOUBLES * data.d)
+        self.lanes = self.scratch(data.d * sizeof(ColumnLanes) // sizeof(double))
 
     cdef void move(self, Py_ssize_t row, int32_t source, int32_t target, int thread) noexcept nogil:
         if not self.members_moved:  # the threads then only read this cache line
@@ -111,50 +119,54 @@ cdef class ChebychevCenter(SweepingRule):
         cdef const Descent* descent = <Descent*>job.state
         cdef const double* center = self.vector(job, TRIAL)
         cdef NormSums* sums = <NormSums*>summary
-        cdef double* lanes = buffer_of(self.lanes, thread)
-        cdef double* column
-        cdef Py_ssize_t i, j, d = job.columns, stride = tile.stride
+        cdef ColumnLanes* lanes = <ColumnLanes*>buffer_of(self.lanes, thread)
+        cdef const double* values
+        cdef Py_ssize_t first, i, j, vectors, d = job.columns, stride = tile.stride
         cdef int squarings = descent.squarings, _
         cdef double q = (1 << squarings) + 2
         cdef Doubles least = doubles(pow(NEGLIGIBLE_POWER, 2 / (q - 2))), unit = doubles(self.data.unit)
         cdef Doubles cost = doubles(0), smooth = doubles(0), weights = doubles(0), one = doubles(1)
         cdef Doubles weight, largest, scale, ratio, power, total, root, pull, bend, share, outer, slope
-        memset(lanes, 0, 4 * DOUBLES * d * sizeof(double))
-        for i from 0 <= i < tile.count by DOUBLES:
-            largest, total, weight = doubles(0), doubles(0), load_doubles(tile.weights + i)
-            for j in range(d):
-                largest = largest.max((doubles(center[j]) - load_doubles(tile.values + j * stride + i)).abs())
-            scale = one / largest.max(doubles(DBL_MIN))
-            for j in range(d):
-                ratio = (doubles(center[j]) - load_doubles(tile.values + j * stride + i)) * scale
-                power = (ratio * ratio).max(least)
-                for _ in range(squarings - 1):
-                    power = power * power
-                total = total.add_product(power, ratio * ratio)
-                ratio.store(lanes + 4 * DOUBLES * j)
-                power.store(lanes + (4 * j + 1) * DOUBLES)
-            total, largest = total.max(one), largest * unit
-            root = real_power[double](total, 1 / q)  # the q-norm is largest * root
-            outer = (largest * root).max(doubles(max(descent.tip, DBL_MIN)))
-            slope, share = largest * root / outer, one / total
-            cost, weights = cost.add_product(weight, largest), weights + weight
-            smooth = smooth.add_product(weight * outer, one.add_product(slope, slope) * doubles(0.5))
-            pull = weight * root * share
-            bend = (pull * root * doubles(q - 1) / outer).keep(doubles(DBL_MIN).less(largest))
-            pull = pull * slope
-            for j in range(d):
-                column = lanes + 4 * DOUBLES * j
-                ratio, power = load_doubles(column), load_doubles(column + DOUBLES)
-                ratio = ratio * power
-                load_doubles(column + 2 * DOUBLES).add_product(pull, ratio).store(column + 2 * DOUBLES)
-                power = power - ratio * ratio * share
-                load_doubles(column + 3 * DOUBLES).add_product(bend, power).store(column + 3 * DOUBLES)
+        cdef Doubles[RUN_VECTORS] largests, totals, roots
+        for j in range(d):
+            lanes[j].gradient = lanes[j].curvature = doubles(0)
+        for first from 0 <= first < tile.count by RUN_VECTORS * DOUBLES:
+            vectors = min(ceil_div(tile.count - first, DOUBLES), <Py_ssize_t>RUN_VECTORS)
+            for i in range(vectors):
+                largest, total, values = doubles(0), doubles(0), tile.values + first + i * DOUBLES
+                for j in range(d):
+                    largest = largest.max((doubles(center[j]) - load_doubles(values + j * stride)).abs())
+                scale = one / largest.max(doubles(DBL_MIN))
+                for j in range(d):
+                    ratio = (doubles(center[j]) - load_doubles(values + j * stride)) * scale
+                    power = (ratio * ratio).max(least)
+                    for _ in range(squarings - 1):
+                        power = power * power
+                    total = total.add_product(power, ratio * ratio)
+                    lanes[j].ratios[i], lanes[j].powers[i] = ratio, power
+                totals[i], largests[i] = total.max(one), largest * unit
+            for i in range(vectors):
+                roots[i] = real_power[double](totals[i], 1 / q)  # the q-norm is largest * root
+            for i in range(vectors):
+                largest, root, weight = largests[i], roots[i], load_doubles(tile.weights + first + i * DOUBLES)
+                outer = (largest * root).max(doubles(max(descent.tip, DBL_MIN)))
+                slope, share = largest * root / outer, one / totals[i]
+                cost, weights = cost.add_product(weight, largest), weights + weight
+                smooth = smooth.add_product(weight * outer, one.add_product(slope, slope) * doubles(0.5))
+                pull = weight * root * share
+                bend = (pull * root * doubles(q - 1) / outer).keep(doubles(DBL_MIN).less(largest))
+                pull = pull * slope
+                for j in range(d):
+                    power = lanes[j].powers[i]
+                    ratio = lanes[j].ratios[i] * power
+                    lanes[j].gradient = lanes[j].gradient.add_product(pull, ratio)
+                    lanes[j].curvature = lanes[j].curvature.add_product(bend, power - ratio * ratio * share)
         sums.cost += cost.sum()
         sums.smooth += smooth.sum()
         sums.weight += weights.sum()
         for j in range(d):
-            (<double*>(sums + 1))[j] += load_doubles(lanes + (4 * j + 2) * DOUBLES).sum()
-            (<double*>(sums + 1))[self.width + j] += load_doubles(lanes + (4 * j + 3) * DOUBLES).sum()
+            (<double*>(sums + 1))[j] += lanes[j].gradient.sum()
+            (<double*>(sums + 1))[self.width + j] += lanes[j].curvature.sum()
         return True
 
     cdef bint advance(self, Job* job, int thread) noexcept nogil:
