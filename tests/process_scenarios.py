@@ -3,6 +3,7 @@
 Imports are local where their order is the point.
 """
 
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -153,10 +154,15 @@ def memory_caps():
 
     import fastkmeans
 
-    fastkmeans.kmeans(X[:9], 2, random_state=0)  # imports what a fit needs, and leaves no large blocks free
+    fastkmeans.kmeans(X[:9], 2, random_state=0)  # imports what a fit needs
     threads = 4 if uses_libgomp() else 1
     _, ceiling = resource.getrlimit(resource.RLIMIT_AS)
-    outcomes = []
+    outcomes, hoard = [], []
+    resource.setrlimit(resource.RLIMIT_AS, (address_space(), ceiling))
+    with contextlib.suppress(MemoryError):
+        while True:  # imports that had to be compiled leave enough free blocks for a whole fit
+            hoard.append(bytes(2**16))
+    resource.setrlimit(resource.RLIMIT_AS, (ceiling, ceiling))
     for room in [*range(0, 2**22, 2**18), *range(2**22, 2**26, 2**22)]:
         resource.setrlimit(resource.RLIMIT_AS, (address_space() + room, ceiling))
         try:
