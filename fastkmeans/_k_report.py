@@ -80,7 +80,7 @@ class KReport:
             style = ".6g" if name in ("inertia", "calinski_harabasz", "bic") else ".3f"
             columns.append([HEADINGS[name], *("-" if np.isnan(v) else format(v, style) for v in values)])
         widths = [max(map(len, column)) for column in columns]
-        lines = ["  ".join(map(str.rjust, row, widths, strict=False)) for row in zip(*columns, strict=True)]
+        lines = ["  ".join(map(str.rjust, row, widths, strict=True)) for row in zip(*columns, strict=True)]
         lines[1 + self.ks.tolist().index(self.best_k)] += "  <- best"
         lines.append(f"best_k={self.best_k} by criterion={self.criterion!r}, metric={self.result.metric!r}")
         if self.sample_size is not None:

@@ -121,7 +121,7 @@ def silhouette(
     groups = np.split(widths[shown][np.lexsort((-widths[shown], clusters))], sizes.cumsum()[:-1])
     tops = sizes.cumsum() - sizes + np.arange(len(sizes)) * _SPACING * sizes.mean()
     ax = axes_or_new(ax)
-    outlines = list(map(_outline, groups, tops, strict=False))
+    outlines = list(map(_outline, groups, tops, strict=True))
     colors = palette(len(names)) if colors is None else colors[names]
     ax.add_collection(PolyCollection(outlines, facecolors=colors, linewidths=0))
     ax.axvline(mean, color=rcParams["text.color"], linewidth=0.8, linestyle="dashed", label="mean")

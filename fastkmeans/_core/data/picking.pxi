@@ -71,13 +71,15 @@ def pick_rows(X, picks, int threads):
 cdef pick_entries(Picking job, X, picks, int threads):
     """SciPy's own indexing takes longer than learning from the batch."""
     cdef Py_ssize_t i, total = 0
-    offsets, shape = np.zeros(job.count + 1, np.int64), (job.count, job.rows.d)
-    job.starts = <int64_t*>address_of(offsets)
+    shape = job.count, job.rows.d
     for i in range(job.count):
         total += job.rows.entries(job.picks[i]).count
-        job.starts[i + 1] = total
     if job.rows.entry_count <= CACHED_ENTRIES:
         return PickedEntries(X.data, X.indices, (X.indptr[picks], X.indptr[1:][picks], total), shape, X.dtype)
+    offsets = np.zeros(job.count + 1, np.int64)
+    job.starts = <int64_t*>address_of(offsets)
+    for i in range(job.count):
+        job.starts[i + 1] = job.starts[i] + job.rows.entries(job.picks[i]).count
     values, columns = np.empty(total, X.dtype), np.empty(total, X.indices.dtype)
     job.out, job.columns_out = <char*>address_of(values), <char*>address_of(columns)
     job.task_rows = ceil_div(PICK_TASK_BYTES * job.count, values.nbytes + columns.nbytes + 1)

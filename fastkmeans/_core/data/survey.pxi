@@ -71,17 +71,12 @@ cdef Py_ssize_t survey_batch(
 ) noexcept nogil:
     cdef Py_ssize_t count = min(rows.count, max(data.batch, <Py_ssize_t>SURVEYED_ROWS))
     cdef const char* start = data.rows.listed(rows, 0) if data.rows.gapless else NULL
-    if data.rows.gapless and data.metric.direction == AS_GIVEN and can_load_after(data.rows, rows.start + count):
+    if data.rows.gapless and data.metric.direction == AS_GIVEN and data.rows.lie_packed(rows, count):
         if data.rows.layout == PACKED_FLOAT64 and is_finite(<const double*>start, count * data.d):
             return survey_in_place(data, <const double*>start, rows.start, count, statistics, tally)
         if data.rows.layout == PACKED_FLOAT32 and is_finite(<const float*>start, count * data.d):
             return survey_in_place(data, <const float*>start, rows.start, count, statistics, tally)
     return survey_points(data, rows, points, statistics, tally)
-
-
-cdef inline bint can_load_after(Rows rows, Py_ssize_t stop) noexcept nogil:
-    """Whether a vector of values follows the gapless rows before `stop`."""
-    return (rows.n - stop) * rows.d >= FLOATS
 
 
 cdef inline Role give_role(Dataset data, Py_ssize_t row, bint usable, Py_ssize_t* tally) noexcept nogil:

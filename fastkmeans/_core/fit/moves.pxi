@@ -133,21 +133,17 @@ cdef class Mover:
         return nearest
 
     cdef void add_losses(self, Scorer* pack, const Py_ssize_t* rows, Py_ssize_t count, double* losses) noexcept nogil:
-        cdef Floats[PACK_VECTORS] best, second
+        cdef Podium podium = empty_podium(0)
         cdef float[PACK] loss
-        cdef Floats score
         cdef Py_ssize_t first, place, half, lane
         cdef const float* scores = pack.scores
         for half in range(PACK_VECTORS):
-            best[half] = second[half] = floats(self.ceiling)
+            podium.best[half] = podium.second[half] = floats(self.ceiling)
         for first from 0 <= first < self.k by SCORE_CHUNK:
             for place in range(self.score_chunk(pack, first)):
-                for half in range(PACK_VECTORS):
-                    score = load_floats(scores + place * PACK + half * FLOATS)
-                    second[half] = second[half].lower(score.higher(best[half]))
-                    best[half] = best[half].lower(score)
+                enter(&podium, scores + place * PACK, 0)
         for half in range(PACK_VECTORS):
-            (second[half] - best[half]).store(loss + half * FLOATS)
+            (podium.second[half] - podium.best[half]).store(loss + half * FLOATS)
         for lane in range(count):
             losses[self.partition.labels[rows[lane]]] += self.data.weight(rows[lane]) * loss[lane]
 

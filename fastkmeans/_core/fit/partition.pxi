@@ -137,7 +137,7 @@ cdef class Partition:
         cdef Py_ssize_t i, row, rows = block.count, count = 0, members = 0
         cdef Floats differs
         if self.fresh:
-            forget_bounds(self.search, &block, self.roles if self.data.dropped else NULL)
+            start_bounds(self.search, &block, self.roles if self.data.dropped else NULL)
             memset(old, 0xff, block.count * sizeof(int32_t))
         else:
             loosen_bounds(self.search, &block, self.drift, self.group_drift, self.vicinities)

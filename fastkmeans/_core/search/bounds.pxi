@@ -7,7 +7,7 @@ cdef struct Block:
     float* lower  # [group][row], with rows `Search.block_rows` apart
 
 
-cdef void forget_bounds(Search search, const Block* block, const uint8_t* roles) noexcept nogil:
+cdef void start_bounds(Search search, const Block* block, const uint8_t* roles) noexcept nogil:
     """Set bounds that know nothing, except that dropped rows need no label."""
     cdef Py_ssize_t row
     cdef int32_t first = search.book.order[0]

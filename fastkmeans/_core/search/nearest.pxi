@@ -20,7 +20,7 @@ cdef class Labelling:
         cdef Block block = self.search.block_at(index, self.labels, <float*>buffer_of(self.bounds, thread))
         cdef Workspace* space = &self.search.workspaces[thread]
         cdef Py_ssize_t row, unusable = 0
-        forget_bounds(self.search, &block, NULL)
+        start_bounds(self.search, &block, NULL)
         self.search.label(&block, space, True)
         for row in range(block.count):
             unusable += block.labels[row] < 0

@@ -94,7 +94,7 @@ cdef class Search:
         return self.data.totals(rows, centers, points, totals)
 
     cdef void label(self, const Block* block, Workspace* space, bint fresh) noexcept nogil:
-        """Make every label in the block right. `fresh` says that the bounds were just forgotten."""
+        """Make every label in the block right. `fresh` says that the bounds know nothing yet."""
         cdef Py_ssize_t group, unsure = list_unsure(self, block, 0, self.groups, space.unsure)
         cdef bint by_group = self.scans_groups and not fresh and space.dense_streak == 0
         if unsure == 0:
