@@ -25,19 +25,33 @@ _PAIRED_WORDS = 256
 class Plan(NamedTuple):
     groups: int  # lower bounds per row
     cache_bytes: int
+    binned: bool  # whether medians get bins
 
 
 def plan(
-    n_rows: int, x_bytes: int, words: int, k: int, *, threads: int, mapped: bool, lists_members: bool
+    n_rows: int,
+    x_bytes: int,
+    words: int,
+    k: int,
+    *,
+    threads: int,
+    mapped: bool,
+    lists_members: bool,
+    sketch_bytes: int = 0,
+    bin_bytes: float = 0,
 ) -> Plan:
+    """`sketch_bytes` and `bin_bytes` are what a row would take for those, or 0 where they do not pay."""
     share = min(x_bytes // 2, _MAPPED_BYTES) if mapped else x_bytes // 2
     budget = max(share + _BYTES_PER_ROW * n_rows, _FLOOR_BYTES)
     budget -= min(_SCRATCH_BYTES + _THREAD_SCRATCH_BYTES * threads, budget // 2)
     per_row = (budget - _RULE_SCRATCH_BYTES * lists_members) / n_rows
-    fixed = _LLOYD_BYTES + _MEMBER_BYTES * lists_members
+    fixed: float = _LLOYD_BYTES + _MEMBER_BYTES * lists_members
+    binned = 0 < bin_bytes <= per_row - fixed - _BOUND_BYTES
+    fixed += bin_bytes * binned
     spare = per_row - fixed
     # Bounds save more than codes do, so they may take half even when the codes then do not all fit.
     affordable = int(max(spare / 2, spare - 4 * words)) // _BOUND_BYTES
     wanted = k // (_GROUP_CENTERS + _GROUP_WORDS // words)
     groups = max(1, min(affordable, (k + 1) // 2 if wanted < 2 and words >= _PAIRED_WORDS else wanted))
-    return Plan(groups, int((per_row - max(_SEEDING_BYTES, fixed + _BOUND_BYTES * groups)) * n_rows))
+    beside_codes = max(_SEEDING_BYTES + sketch_bytes, fixed + _BOUND_BYTES * groups)
+    return Plan(groups, int((per_row - beside_codes) * n_rows), binned)

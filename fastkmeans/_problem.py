@@ -10,7 +10,7 @@ from ._core import kernels
 from ._input import Table, as_weights
 from ._lloyd import Stopping
 from ._metrics import Fold, MetricSpec
-from ._plan import plan
+from ._plan import Plan, plan
 from ._seeding import OnSeed, Stream, plusplus_rows, random_rows
 from ._threads import threads_for
 
@@ -65,9 +65,13 @@ class Problem:
         self.metric = metric
         self.trim, self.core = 0, data  # rows to leave out, and the data less its likely outliers
         self.screen = kernels.screen_for(data)
-        self.screen.reserve_cache(self._plan(k)[1] if cached else 0)
+        _, cache_bytes, binned = self._plan(k)
+        self.screen.reserve_cache(cache_bytes if cached else 0)
+        if binned:
+            self.rule = kernels.BinnedMedian
 
-    def _plan(self, k: int) -> tuple[int, int]:
+    def _plan(self, k: int) -> Plan:
+        takes_medians = self.rule in (kernels.Median, kernels.BinnedMedian)
         return plan(
             self.data.n,
             self.data.rows.nbytes,
@@ -76,6 +80,8 @@ class Problem:
             threads=self.data.threads,
             mapped=isinstance(self.table.values, np.memmap),
             lists_members=self.rule is not kernels.Mean,
+            sketch_bytes=kernels.sketch_bytes(self.screen, k),
+            bin_bytes=kernels.binned_median_bytes(self.data, k) if takes_medians else 0,
         )
 
     def draw_centers(self, k: int, method: str, stream: Stream, on_seed: OnSeed | None) -> NDArray[Any]:
@@ -91,7 +97,7 @@ class Problem:
             self.screen,
             self.rule(self.data, k),
             centers.astype(float_type, copy=False),
-            self._plan(k)[0],
+            self._plan(k).groups,
             float_type is np.float32,
             self.trim,
         )

@@ -11,6 +11,9 @@ from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import fastkmeans
+from fastkmeans._core import kernels
+from fastkmeans._fit import Options, prepare
+from fastkmeans._input import as_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastkmeans.ConvergenceWarning")
 
@@ -110,6 +113,47 @@ def test_warm_starts_stay_exact(metric, oracle, decimals):
         for cluster, center in enumerate(after.centers):
             rows = X[labels == cluster]
             assert_array_equal(center, [oracle(x, np.ones(len(x))) for x in rows.T])
+
+
+def assert_binned_medians(X, k, **options):
+    problem = prepare(as_table(X), k, Options(metric="cityblock", **options))
+    partition = problem.partition(X[1 : 1 + k].astype(float))
+    assert isinstance(partition.rule, kernels.BinnedMedian)
+    for _ in range(5):
+        partition.assign()
+        labels = partition.tally().labels
+        partition.update()
+        for cluster in np.unique(labels[labels >= 0]):
+            expected = np.median(X[labels == cluster].astype(float), axis=0)
+            assert_array_equal(partition.centers()[cluster], expected.astype(partition.centers().dtype))
+
+
+@pytest.mark.parametrize("stored", [np.float64, np.float32, ">f8", np.int16, "columns"])
+@pytest.mark.parametrize(("d", "k"), [(1, 3), (3, 7), (16, 2), (19, 4)])
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_binned_medians_follow_their_members(stored, d, k, n_threads):
+    X = np.random.default_rng(d).normal(0, 300, (36_001, d))
+    X = np.asfortranarray(X) if stored == "columns" else X.astype(stored)
+    assert_binned_medians(X, k, n_threads=n_threads)
+
+
+@pytest.mark.parametrize("n", [LARGE, LARGE + 1])
+@pytest.mark.parametrize("trim", [0, 0.05])
+def test_binned_medians_of_awkward_columns(n, trim):
+    X = awkward_columns(n)
+    X[:, 5:7] /= np.ptp(X[:, 5:7], axis=0)
+    X[::37, 3] = np.nan
+    # Among ordinary columns, the crowded bins of the awkward ones do not make the rule give up.
+    assert_binned_medians(np.c_[X, np.random.default_rng(0).normal(size=(n, 60))], 3, trim=trim, n_threads=2)
+
+
+@pytest.mark.parametrize("size", [1e-320, 1, 1e305])
+@pytest.mark.parametrize("crowded_share", [0.2, 0.8])
+def test_clusters_that_crowd_one_bin_get_exact_medians_too(size, crowded_share):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(LARGE, 2))
+    X[2 : int(crowded_share * LARGE)] = 3 + 1e-6 * X[2 : int(crowded_share * LARGE)]
+    assert_binned_medians(X * size, 2, n_threads=2)
 
 
 @pytest.mark.parametrize("n", [SMALL, LARGE])

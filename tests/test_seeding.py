@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastkmeans import DroppedRowsWarning, kmeans
+from fastkmeans._core import kernels
 from fastkmeans._fit import Options, prepare
 from fastkmeans._input import as_table
 from fastkmeans._seeding import plusplus_rows
@@ -44,6 +45,44 @@ def test_seeds_are_the_same_on_hard_rows(metric, kind, d):
 @pytest.mark.parametrize("d", [4, 20, 140])
 def test_seeds_are_the_same_with_few_cached_codes(metric, d, cached_share):
     assert_plain_seeds(oracle.rows_for(metric["metric"], 700, d), 8, metric, cached_share=cached_share)
+
+
+def plain_euclidean_seeds(problem, k, draws, trials):
+    """Greedy k-means++ by a matrix product, which is quick enough for long rows."""
+    rows = problem.data.rows_with(kernels.Role.COUNTED)
+    X = problem.data.members(rows)
+    X -= np.median(X, axis=0)
+    X /= np.median(np.abs(X).max(axis=1))
+    sizes = (X**2).sum(axis=1)
+    seeds = [int(draws[0] * len(X))]
+    closest = ((X - X[seeds[0]]) ** 2).sum(axis=1)
+    for step in draws[1:].reshape(k - 1, trials):
+        candidates = np.searchsorted(closest.cumsum(), step * closest.sum())
+        outcomes = np.minimum(closest, sizes[candidates, None] + sizes - 2 * X[candidates] @ X.T)
+        seeds.append(candidates[outcomes.sum(axis=1).argmin()])
+        closest = np.minimum(closest, ((X - X[seeds[-1]]) ** 2).sum(axis=1))
+    return rows[seeds]
+
+
+@pytest.mark.parametrize(
+    ("rank", "noise", "scale", "offset", "metric", "cached_share"),
+    [
+        (12, 0, 1, 0, "euclidean", 1),  # the sketches lose nothing, so their margins decide
+        (12, 0.3, 1e-120, 0, "euclidean", 0.6),
+        (25, 0.1, 1, 1e9, "euclidean", 0),
+        (16, 0.3, 1, 0, "cosine", 1),
+    ],
+)
+def test_sketches_leave_the_seeds_as_they_are(rank, noise, scale, offset, metric, cached_share):
+    rng, n, d, k, trials = np.random.default_rng(rank), 11_003, 201, 96, 5
+    X = rng.normal(size=(n, rank)) @ rng.normal(size=(rank, d)) + rng.normal(0, noise, (n, d))
+    X = X * scale + offset
+    X[::101, 7] = np.nan
+    problem = prepare(as_table(X), k, Options(metric=metric))
+    problem.screen.reserve_cache(int(n * cached_share) * 4 * problem.screen.words)
+    draws, seeder = rng.random(1 + (k - 1) * trials), kernels.Seeder(problem.screen, k, trials)
+    assert_array_equal(seeder.run(draws), plain_euclidean_seeds(problem, k, draws, trials))
+    assert seeder.uses_sketches
 
 
 @pytest.mark.parametrize("d", [2, 12])

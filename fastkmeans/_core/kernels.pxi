@@ -10,7 +10,7 @@ from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2, NAN, exp2, fabs, floor, frexp, ilogb, ldexp, pow, sqrt
 from libc.math cimport isnan, log, nextafter, nextafterf
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 from libcpp.algorithm cimport nth_element, pop_heap, push_heap, sort
 from libcpp.utility cimport pair
@@ -37,6 +37,7 @@ include "search/sparse_screen.pxi"
 include "search/integer_screen.pxi"
 include "search/screens.pxi"
 include "search/bit_screen.pxi"
+include "search/sketch.pxi"
 include "search/codebook.pxi"
 include "search/grouping.pxi"
 include "search/neighbours.pxi"
@@ -52,6 +53,7 @@ include "centers/mean.pxi"
 include "centers/members.pxi"
 include "centers/sweep.pxi"
 include "centers/median.pxi"
+include "centers/binned_median.pxi"
 include "centers/counter.pxi"
 include "centers/mode.pxi"
 include "centers/power.pxi"

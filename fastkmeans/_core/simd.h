@@ -52,6 +52,22 @@ static constexpr struct SetBits {
   }
 } SET_BITS;
 
+constexpr int COMPARED_BYTES = 16;
+
+// Bit i is set when a[i] equals b[i].
+static SIMD unsigned equal_bytes(const uint8_t* a, const uint8_t* b) {
+#ifdef X86
+  return _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128((const __m128i*)a), _mm_loadu_si128((const __m128i*)b)));
+#elif defined(NEON)
+  uint8x16_t bits = vceqq_u8(vld1q_u8(a), vld1q_u8(b)) & (uint8x16_t)vdupq_n_u64(0x8040201008040201);
+  return vaddv_u8(vget_low_u8(bits)) | vaddv_u8(vget_high_u8(bits)) << 8;
+#else
+  unsigned out = 0;
+  for (int i = 0; i < COMPARED_BYTES; i++) out |= unsigned(a[i] == b[i]) << i;
+  return out;
+#endif
+}
+
 template <class T>
 struct Vec {
   static constexpr int N = VECTOR_BYTES / sizeof(T);

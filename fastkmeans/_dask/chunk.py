@@ -17,7 +17,7 @@ from .._core import kernels
 from .._input import Table, as_vector, as_weights
 from .._metrics import MetricSpec
 from .._parallel_seeding import Block, Contest
-from .._plan import plan
+from .._plan import Plan, plan
 from .._problem import NO_ROWS, Problem
 from .._ranking import Ranking
 from .._threads import threads_for
@@ -73,11 +73,11 @@ class _Share(Problem):
             table, setup.metric, 1, center=setup.center, sample_weight=weights, n_threads=setup.n_threads
         )
 
-    def _plan(self, k: int) -> tuple[int, int]:
+    def _plan(self, k: int) -> Plan:
         n_rows, k = self._setup.grid.n_rows, self._setup.k
         share = self.data.n / n_rows
         x_bytes = int(self.data.rows.nbytes / share)
-        groups, cache_bytes = plan(
+        whole = plan(
             n_rows,
             x_bytes,
             self.screen.words,
@@ -86,7 +86,7 @@ class _Share(Problem):
             mapped=False,
             lists_members=False,
         )
-        return groups, int(cache_bytes * share)
+        return whole._replace(cache_bytes=int(whole.cache_bytes * share))
 
 
 class Chunk:

@@ -5,6 +5,9 @@ cdef extern from "simd.h" nogil:
         VECTOR_BYTES
         FLOATS "Vec<float>::N"
         DOUBLES "Vec<double>::N"
+        COMPARED_BYTES
+
+    unsigned equal_bytes(const uint8_t*, const uint8_t*)
 
     ctypedef struct Half:
         pass

@@ -310,4 +310,5 @@ cdef inline double sum_of(const double* values, Py_ssize_t count) noexcept nogil
 
 
 cdef inline double midpoint(double a, double b) noexcept nogil:
-    return (a + b) / 2 if fabs(a + b) < INFINITY else a / 2 + b / 2
+    """Adding 0 turns -0 into 0, so that it does not matter which of the two a search met first."""
+    return (a + b) / 2 + 0.0 if fabs(a + b) < INFINITY else a / 2 + b / 2

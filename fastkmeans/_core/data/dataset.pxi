@@ -82,6 +82,10 @@ cdef class Dataset:
     cdef inline Py_ssize_t stripe_start(self, Py_ssize_t stripe) noexcept nogil:
         return self.n * stripe // self.stripes
 
+    cdef inline Py_ssize_t spread_row(self, uint64_t draw) noexcept nogil:
+        """One of a sequence of rows that spreads evenly over X, and keeps step with no period in it."""
+        return <Py_ssize_t>((draw * 0x9E3779B97F4A7C15ULL >> 40) * <double>self.n / (1 << 24))
+
     cdef inline bint read_point(self, Py_ssize_t row, double* out) noexcept nogil:
         self.rows.read(row, out)
         return self.metric.orient(out)
@@ -138,10 +142,11 @@ cdef class Dataset:
             total = sparse_total(self.rows, self.metric, row, target)
             if total >= 0:
                 return total
-        elif self.is_plain() and self.rows.layout == PACKED_FLOAT32 and self.rows.can_overrun(row):
-            return fold_lanes[Squares, float, double](
-                NULL, <const float*>(self.rows.data + row * self.rows.row_stride), target, NULL, self.d, 2, NULL
-            ).sum()
+        elif self.is_plain() and self.rows.can_overrun(row):
+            if self.rows.layout == PACKED_FLOAT64:
+                return row_squares(<const double*>self.rows.value_address(row, 0), target, self.d, NULL).sum()
+            if self.rows.layout == PACKED_FLOAT32:
+                return row_squares(<const float*>self.rows.value_address(row, 0), target, self.d, NULL).sum()
         self.read_point(row, x)
         return self.metric.total(x, target)
 
@@ -322,6 +327,12 @@ cdef class Dataset:
         return result
 
 
+cdef inline Doubles row_squares(
+    const floating* row, const double* target, Py_ssize_t d, const char* upcoming
+) noexcept nogil:
+    return fold_lanes[Squares, floating, double](NULL, row, target, NULL, d, 2, upcoming)
+
+
 cdef inline void squares_in_place(
     floating* kind, Dataset data, RowList rows, Py_ssize_t count, const double** targets, double* out
 ) noexcept nogil:
@@ -335,9 +346,8 @@ cdef inline void squares_in_place(
         for i in range(first, first + DOUBLES):
             totals[i - first] = doubles(0)
             if i < count:
-                totals[i - first] = fold_lanes[Squares, floating, double](
-                    NULL, <const floating*>data.rows.listed(rows, i), targets[i], NULL, data.d, 2,
-                    data.rows.fetch_upcoming(rows, i)
+                totals[i - first] = row_squares(
+                    <const floating*>data.rows.listed(rows, i), targets[i], data.d, data.rows.fetch_upcoming(rows, i)
                 )
         Vec[double].sums(totals).store(out + first)
 

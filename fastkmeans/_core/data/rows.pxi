@@ -225,6 +225,9 @@ cdef class Rows:
         cdef const char* last = self.data + max(0, (rows.start + rows.offsets[count - 1]) * self.row_stride)
         return self.layout < STRIDED and last + DOUBLES * self.values.itemsize <= self.last_packed
 
+    cdef inline const char* value_address(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        return self.data + row * self.row_stride + column * self.column_stride
+
     cdef inline const char* listed(self, RowList rows, Py_ssize_t i) noexcept nogil:
         return self.data + (rows.start + rows.offsets[i]) * self.row_stride
 

@@ -2,11 +2,14 @@
 #
 # At first most rows are near some candidate, so their codes are transposed once and every step
 # streams all the *packs*. When the triangle inequality rules out nearly all rows, the rest are listed.
+# Long rows are listed from the start, and their sketches may rule out more.
 
 cdef enum:
     PACKED_MIN_SEEDS = 4  # fewer steps do not repay coding the rows a second time, for Lloyd
     REVIEW_STEPS = 4  # between samples of the rows that a list would hold
     REVIEW_VECTORS = 32  # in a sample
+    FIRST_SKETCH_REVIEW = 16  # seeds; before that, most rows are near some candidate
+    SKETCH_REVIEW_ROWS = 256
     STREAM_AHEAD = 4  # packs
     FETCHED_WORDS = 256  # of a pack; the processor itself follows a longer run
 
@@ -14,6 +17,7 @@ cdef enum:
 cdef float STREAMED_ROW_COST = 6
 cdef float LISTED_WORD_COST = 1.6
 cdef float LISTED_ROW_COST = 50
+cdef float SKETCHED_ROW_COST = 48  # in words listed
 cdef float GAIN_ROUNDING = 2e-5  # covers a block's float32 sums
 
 
@@ -33,6 +37,9 @@ cdef class Gains:
     cdef float* clearance  # by seed: rows within this of it are nearer to it than to any candidate
     cdef float* seed_codes
     cdef Targets candidates
+    cdef Sketcher sketcher  # None unless the shape suits one
+    cdef bint sifts  # whether its sketches shorten the lists
+    cdef float* candidate_sketches
     cdef float* packs
     cdef Py_ssize_t packed_blocks  # these come first, and the others are listed
     cdef int32_t* lists  # by block: the rows that were scored
@@ -60,7 +67,10 @@ cdef class Gains:
         for thread in range(self.data.threads):
             self.workspaces[thread].scorer = screen.new_scorer(block_rows, arena)
             self.workspaces[thread].sums = <Floats*>arena.empty(2 * trials, sizeof(Floats))
-        if k >= PACKED_MIN_SEEDS and screen.gains_by_packs(trials):
+        if sketch_bytes(screen, k):
+            self.sketcher = Sketcher(screen)
+            self.candidate_sketches = self.sketcher.new_targets(trials, arena)
+        elif k >= PACKED_MIN_SEEDS and screen.gains_by_packs(trials):
             self.packed_blocks = self.blocks if screen.capacity == self.data.n else screen.capacity // block_rows
         if self.packed_blocks and alone:
             self.packs = screen.lend_cache()
@@ -103,6 +113,8 @@ cdef class Gains:
         if reviews and self.lists_pay():
             self.packed_blocks = 0
             self.screen.fill_cache()
+        if self.sketcher is not None:
+            self.prepare_sketches()
         parallel_for(estimate_task, <void*>self, self.blocks, self.data.threads)
         for block in range(1, self.blocks):
             for i in range(2 * self.trials):
@@ -112,13 +124,10 @@ cdef class Gains:
     cdef void measure_clearances(self) noexcept nogil:
         """By the triangle inequality, half of each seed's distance to the nearest candidate."""
         cdef Scorer* pack = &self.workspaces[0].scorer
-        cdef Py_ssize_t first, lane, half, chunk, trial, count
+        cdef Py_ssize_t first, half, chunk, trial
         cdef Floats[PACK_VECTORS] least
         for first from 0 <= first < self.n_seeds by PACK:
-            count = min(<Py_ssize_t>PACK, self.n_seeds - first)
-            for lane in range(count):
-                pack.rows[lane] = self.seed_codes + (first + lane) * self.screen.words
-            self.screen.load_pack(pack, count, self.trials)
+            self.screen.load_codes(pack, self.seed_codes + first * self.screen.words, self.n_seeds - first, self.trials)
             least[0] = least[1] = floats(INFINITY)
             for chunk from 0 <= chunk < self.trials by SCORE_CHUNK:
                 for trial in range(self.score_candidates(pack, chunk)):
@@ -132,6 +141,35 @@ cdef class Gains:
         """A bit for each of a vector of rows that the triangle inequality cannot rule out."""
         cdef Floats clearance = load_floats(<float*>self.nearest + row).lookup(self.clearance, self.n_seeds)
         return clearance.at_most(load_floats(self.reach + row)).bits()
+
+    cdef inline uint32_t pack_within_reach(self, Py_ssize_t row) noexcept nogil:
+        return self.within_reach(row) | self.within_reach(row + FLOATS) << FLOATS
+
+    cdef uint32_t within_sketched_reach(self, Py_ssize_t row, const float* pack, float* scores) noexcept nogil:
+        """A bit for each of a pack of rows that their sketches cannot rule out."""
+        cdef float[PACK] nearest
+        self.sketcher.bound(pack, self.candidate_sketches, self.trials, scores, nearest)
+        return (
+            load_floats(nearest).at_most(load_floats(self.reach + row)).bits()
+            | load_floats(nearest + FLOATS).at_most(load_floats(self.reach + row + FLOATS)).bits() << FLOATS
+        )
+
+    cdef int prepare_sketches(self) except -1:
+        """Sketch the candidates. Each time that the seeds have doubled, see on a sample whether it pays."""
+        cdef Scorer* scorer = &self.workspaces[0].scorer
+        cdef float[SKETCH_WORDS * PACK] pack
+        cdef Py_ssize_t i, row, spared = 0, packs = ceil_div(self.data.n, PACK)
+        cdef bint reviews = self.n_seeds >= FIRST_SKETCH_REVIEW and count_bits(self.n_seeds) == 1
+        if self.sifts or reviews:
+            self.sketcher.sketch_targets(scorer, &self.candidates, self.candidate_sketches)
+        if not reviews:
+            return 0
+        for i in range(SKETCH_REVIEW_ROWS // PACK):
+            row = i * PACK * packs // SKETCH_REVIEW_ROWS * PACK
+            self.sketcher.sketch_range(row, PACK, scorer, pack)
+            spared += count_bits(self.pack_within_reach(row) & ~self.within_sketched_reach(row, pack, scorer.scores))
+        self.sifts = spared * self.screen.words > SKETCH_REVIEW_ROWS * SKETCHED_ROW_COST
+        return self.sketcher.sketch_rows() if self.sifts else 0
 
     cdef bint lists_pay(self) noexcept nogil:
         cdef Py_ssize_t i, found = 0, words = self.screen.words, vectors = ceil_div(self.data.n, FLOATS)
@@ -190,12 +228,16 @@ cdef class Gains:
         cdef int32_t* listed = self.list_of(block)
         cdef const float* block_reach = self.reach + start
         cdef Margins margins = self.screen.form.margins
+        cdef uint32_t near
         cdef bint cold = self.screen.cached > start
         memset(weights, 0, sizeof(weights))
-        for row from 0 <= row < self.block_rows by FLOATS:
-            prefetch(self.nearest + start + row + self.block_rows)
-            prefetch(block_reach + row + self.block_rows)
-            count += Vec[float].list_bits(self.within_reach(start + row), row, listed + count)
+        for row from 0 <= row < self.block_rows by PACK:
+            prefetch_bytes(self.nearest + start + row + self.block_rows, PACK * sizeof(int32_t))
+            prefetch_bytes(block_reach + row + self.block_rows, PACK * sizeof(float))
+            near = self.pack_within_reach(start + row)
+            if self.sifts and near:
+                near &= self.within_sketched_reach(start + row, self.sketcher.pack_at(start + row), space.scorer.scores)
+            count += list_pack(near, row, listed + count)
         self.list_counts[block] = count
         self.screen.find_codes(&space.scorer, RowList(start, listed, count))
         for first from 0 <= first < count by PACK:
@@ -251,22 +293,26 @@ cdef class Gains:
 
     cdef RowList list_prospects(self, Py_ssize_t block, Py_ssize_t trial, int32_t* listed) noexcept nogil:
         """The rows of a block that a candidate might take. Before the first seed, all that count."""
-        cdef Py_ssize_t i, half, count = 0, start = block * self.block_rows
+        cdef Py_ssize_t i, count = 0, start = block * self.block_rows
         cdef const uint32_t* prospects = self.prospects_of(block, trial)
         cdef const int32_t* scored = self.list_of(block)
-        cdef uint32_t lanes, every_lane = (1u << FLOATS) - 1
+        cdef uint32_t lanes
         if self.n_seeds == 0:
             for i from 0 <= i < self.block_rows by FLOATS:
                 lanes = floats(0).at_most(load_floats(self.reach + start + i)).bits()
                 count += Vec[float].list_bits(lanes, i, listed + count)
             return RowList(start, listed, count)
         for i from 0 <= i < self.list_counts[block] by PACK:
-            lanes = prospects[i // PACK]
-            for half in range(PACK_VECTORS):
-                count += Vec[float].list_bits(lanes >> half * FLOATS & every_lane, i + half * FLOATS, listed + count)
+            count += list_pack(prospects[i // PACK], i, listed + count)
         for i in range(count if block >= self.packed_blocks else 0):
             listed[i] = scored[listed[i]]
         return RowList(start, listed, count)
+
+
+cdef inline Py_ssize_t list_pack(uint32_t lanes, Py_ssize_t first, int32_t* out) noexcept nogil:
+    """`list_bits` for a pack."""
+    cdef Py_ssize_t count = Vec[float].list_bits(lanes & (1u << FLOATS) - 1, first, out)
+    return count + Vec[float].list_bits(lanes >> FLOATS, first + FLOATS, out + count)
 
 
 cdef void estimate_task(void* gains, Py_ssize_t block, int thread) noexcept nogil:

@@ -54,6 +54,10 @@ cdef class Seeder:
         self.points = arena.buffers(data.threads, max(data.batch, 2) * data.width + FLOATS)
         self.lists = arena.buffers(data.threads, self.block_rows // 2)
 
+    @property
+    def uses_sketches(self):
+        return self.gains.sifts
+
     def run(self, const double[::1] draws, on_seed=None):
         """Pick the seeds, using one uniform draw for the first and `trials` for each of the rest."""
         cdef Py_ssize_t step, trial, count

@@ -226,6 +226,16 @@ cdef class Screen:
             self.fetch_ahead(scorer, rows, count)
         return lanes
 
+    cdef Py_ssize_t load_codes(
+        self, Scorer* scorer, const float* codes, Py_ssize_t count, Py_ssize_t targets
+    ) noexcept nogil:
+        """Like `load_rows`, for adjacent codes."""
+        cdef Py_ssize_t lane, lanes = min(count, <Py_ssize_t>PACK)
+        for lane in range(lanes):
+            scorer.rows[lane] = codes + lane * self.words
+        self.load_pack(scorer, lanes, targets)
+        return lanes
+
     cdef inline void fetch_ahead(self, const Scorer* scorer, const int32_t* rows, Py_ssize_t count) noexcept nogil:
         """Fetch the codes of a pack from further down a list."""
         cdef Py_ssize_t ahead = self.rows_fetched()

@@ -1,0 +1,177 @@
+# Lower bounds on long Euclidean rows, from a few of their principal axes.
+#
+# A *sketch* is a code's position along those axes, the length of what they leave out, and then its size.
+# Two sketches are never further apart than their codes, whichever axes were chosen.
+
+cdef enum:
+    SKETCH_AXES = 30
+    SKETCH_WORDS = SKETCH_AXES + 2
+    SKETCH_MIN_COLUMNS = 192  # shorter codes are scored about as quickly as sketches
+    SKETCH_MIN_CENTERS = 48  # sketching a row costs as much as scoring it against SKETCH_AXES centres
+    SKETCH_MIN_PAIRS = 1 << 20  # of rows and centres; fewer do not repay the search for axes
+    SKETCH_ROUNDS = 2  # of power iteration
+    SKETCH_SAMPLE = 192  # rows in a round
+
+
+def sketch_bytes(Screen screen, Py_ssize_t k):
+    """What a row's sketch takes, or 0 for a shape where none would pay."""
+    cdef Dataset data = screen.data
+    if type(screen) is not IntegerScreen or data.d < SKETCH_MIN_COLUMNS:
+        return 0
+    return SKETCH_WORDS * sizeof(float) if k >= SKETCH_MIN_CENTERS and data.n * k >= SKETCH_MIN_PAIRS else 0
+
+
+@cython.final
+@cython.internal
+cdef class Sketcher:
+    cdef Screen screen
+    cdef Targets axes  # as codes without a size, whose scores are plain dot products
+    cdef Form form
+    cdef float* packs  # of all the rows, after `sketch_rows`
+    cdef Scorer* scorers  # by thread, during it
+    cdef Arena arena
+
+    def __init__(self, Screen screen):
+        cdef Py_ssize_t axis, d = screen.data.d
+        cdef Arena scratch = Arena()
+        cdef double* axes = <double*>scratch.empty((2 * SKETCH_AXES + 1) * screen.data.width, sizeof(double))
+        cdef float* code
+        # Rounded axes are not quite orthonormal, but they stretch no vector by more than this.
+        cdef double stretch = 1.001 * INTEGER_STEPS + 0.5 * sqrt(SKETCH_AXES * d)
+        self.screen, self.arena = screen, Arena()
+        find_axes(screen, axes)
+        self.axes = screen.new_targets(SKETCH_AXES, self.arena)
+        for axis in range(SKETCH_AXES):
+            code = self.axes.codes + axis * screen.words
+            round_to_steps[double](axes + axis * screen.data.width, d, INTEGER_STEPS, <int16_t*>code)
+            code[screen.form.shape.columns], code[screen.form.shape.columns + 1] = 0, -0.5 / stretch
+        # The length left out is the root of a difference, which magnifies its rounding.
+        cdef Margins coded = screen.form.margins
+        cdef float error = coded.relative + sqrt(coded.cancellation + 4 * SKETCH_WORDS * ROUNDING)
+        self.form = Form(Shape(SKETCH_WORDS - 1, SKETCH_WORDS, 2, 0, 0), Margins(2, error, 0, 3 * error, 0, True), 0)
+
+    cdef void sketch_pack(self, Scorer* scorer, float* out) noexcept nogil:
+        """Write out[word][row] for a pack that was loaded for SKETCH_AXES targets, and use it up."""
+        cdef float* sizes = scorer.pack_room + self.screen.form.shape.columns * PACK
+        cdef const Form* form = scorer.form
+        cdef Py_ssize_t half, axis
+        cdef Floats rest, position
+        memcpy(out + (SKETCH_WORDS - 1) * PACK, sizes, PACK * sizeof(float))
+        memset(sizes, 0, PACK * sizeof(float))
+        scorer.form = &self.screen.form
+        self.screen.score(scorer, &self.axes, 0, SKETCH_AXES)
+        scorer.form = form
+        for half from 0 <= half < PACK by FLOATS:
+            rest = load_floats(out + (SKETCH_WORDS - 1) * PACK + half)
+            for axis in range(SKETCH_AXES):
+                position = load_floats(scorer.scores + axis * PACK + half)
+                position.store(out + axis * PACK + half)
+                rest = rest - position * position
+            rest.max(floats(0)).sqrt().store(out + SKETCH_AXES * PACK + half)
+
+    cdef float* new_targets(self, Py_ssize_t count, Arena arena) except NULL:
+        return <float*>arena.zeros((count + TILE_CENTERS) * SKETCH_WORDS, sizeof(float))
+
+    cdef void sketch_targets(self, Scorer* scorer, const Targets* targets, float* out) noexcept nogil:
+        """Write out[target][word]."""
+        cdef float[SKETCH_WORDS * PACK] pack
+        cdef Py_ssize_t first, lane, word, count
+        for first from 0 <= first < targets.count by PACK:
+            count = self.screen.load_codes(
+                scorer, targets.codes + first * self.screen.words, targets.count - first, SKETCH_AXES
+            )
+            self.sketch_pack(scorer, pack)
+            for lane in range(count):
+                for word in range(SKETCH_WORDS):
+                    out[(first + lane) * SKETCH_WORDS + word] = pack[word * PACK + lane]
+
+    cdef int sketch_rows(self) except -1:
+        """Fill the packs, once."""
+        cdef Dataset data = self.screen.data
+        cdef Arena scratch = Arena()
+        if self.packs != NULL:
+            return 0
+        self.packs = <float*>self.arena.empty(round_up(data.n, PACK) * SKETCH_WORDS, sizeof(float))
+        self.scorers = <Scorer*>scratch.empty(data.threads, sizeof(Scorer))
+        for thread in range(data.threads):
+            self.scorers[thread] = self.screen.new_scorer(BATCH_ROWS, scratch)
+        return parallel_for(sketch_task, <void*>self, ceil_div(data.n, BATCH_ROWS), data.threads)
+
+    cdef void sketch_range(self, Py_ssize_t start, Py_ssize_t count, Scorer* scorer, float* packs) noexcept nogil:
+        """Sketch at most BATCH_ROWS adjacent rows."""
+        cdef RowList rows = row_range(start, min(count, self.screen.data.n - start))
+        cdef Py_ssize_t first
+        self.screen.find_codes(scorer, rows)
+        for first from 0 <= first < rows.count by PACK:
+            self.screen.load_rows(scorer, rows.offsets + first, rows.count - first, SKETCH_AXES, True)
+            self.sketch_pack(scorer, packs + first * SKETCH_WORDS)
+
+    cdef inline float* pack_at(self, Py_ssize_t row) noexcept nogil:
+        return self.packs + row * SKETCH_WORDS
+
+    cdef void bound(
+        self, const float* pack, const float* targets, Py_ssize_t count, float* scores, float* out
+    ) noexcept nogil:
+        """For each row of a pack, a lower bound on its distance to the nearest of some targets."""
+        cdef Py_ssize_t first, chunk, target, half
+        cdef Floats[PACK_VECTORS] least
+        cdef Slack slack
+        least[0] = least[1] = floats(INFINITY)
+        for first from 0 <= first < count by SCORE_CHUNK:
+            chunk = min(count - first, <Py_ssize_t>SCORE_CHUNK)
+            score_pack[Squares, float](NULL, pack, targets + first * SKETCH_WORDS, chunk, &self.form.shape, scores)
+            for target in range(chunk):
+                for half in range(PACK_VECTORS):
+                    least[half] = least[half].min(load_floats(scores + target * PACK + half * FLOATS))
+        for half in range(PACK_VECTORS):
+            slack = slack_for(&self.form.margins, load_floats(pack + (SKETCH_WORDS - 1) * PACK + half * FLOATS))
+            lower_bound(&self.form.margins, &slack, least[half]).store(out + half * FLOATS)
+
+
+cdef void sketch_task(void* sketcher, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Scorer* scorer = &(<Sketcher>sketcher).scorers[thread]
+    (<Sketcher>sketcher).sketch_range(
+        task * BATCH_ROWS, BATCH_ROWS, scorer, (<Sketcher>sketcher).pack_at(task * BATCH_ROWS)
+    )
+
+
+cdef void find_axes(Screen screen, double* axes) noexcept nogil:
+    """Power iteration, on new rows in each round. `axes` has room for twice as many and a point more."""
+    cdef Py_ssize_t turn, draw, axis, width = screen.data.width
+    cdef double* pulls = axes + SKETCH_AXES * width
+    cdef double* x = pulls + SKETCH_AXES * width
+    for axis in range(SKETCH_AXES):
+        sample_direction(screen, axis, pulls + axis * width)
+    orthonormalize(pulls, width, axes)
+    for turn in range(1, SKETCH_ROUNDS + 1):
+        memset(pulls, 0, SKETCH_AXES * width * sizeof(double))
+        for draw in range(turn * SKETCH_SAMPLE, (turn + 1) * SKETCH_SAMPLE):
+            sample_direction(screen, draw, x)
+            for axis in range(SKETCH_AXES):
+                add_multiple(pulls + axis * width, dot_product(x, axes + axis * width, width), x, width)
+        orthonormalize(pulls, width, axes)
+
+
+cdef void sample_direction(Screen screen, Py_ssize_t draw, double* x) noexcept nogil:
+    """A row on the screen, at unit length so that no outlier leads."""
+    cdef Py_ssize_t j, width = screen.data.width
+    screen.data.read_point(screen.data.spread_row(draw), x)
+    for j from 0 <= j < width by DOUBLES:
+        screen.clamped(x, j).keep(Vec[double].first(screen.data.d - j)).store(x + j)
+    multiply(x, width, 1 / sqrt(dot_product(x, x, width) + TINY_SCORE))
+
+
+cdef void orthonormalize(const double* vectors, Py_ssize_t width, double* axes) noexcept nogil:
+    """Gram-Schmidt. A vector that is nearly a sum of those before it becomes zero."""
+    cdef Py_ssize_t _, i, other
+    cdef double before, after
+    cdef double* axis
+    copy_point(vectors, SKETCH_AXES * width, axes)
+    for i in range(SKETCH_AXES):
+        axis = axes + i * width
+        before = dot_product(axis, axis, width)
+        for _ in range(2):  # the second pass removes what the first one's rounding left
+            for other in range(i):
+                add_multiple(axis, -dot_product(axis, axes + other * width, width), axes + other * width, width)
+        after = dot_product(axis, axis, width)
+        multiply(axis, width, 1 / sqrt(after) if after > DBL_EPSILON * before + TINY_SCORE else 0)
