@@ -51,6 +51,20 @@ def test_larger_shapes_at_any_thread_count(n, d, k):
     np.testing.assert_allclose(one, reference_samples(X, labels), atol=1e-9)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "cosine"])
+@pytest.mark.parametrize("offset", [0, 10, 30, 1e3, 1e8])
+def test_long_rows_lose_no_digits_to_cancellation(metric, offset):
+    X, labels = sample(700, 70)
+    X[labels > 1] += offset
+    X[::9] = X[1::9] + np.random.default_rng(1).normal(size=(78, 1)) ** 5 * 1e-4
+    labels[[9, 10]] = 4  # a cluster of two near copies
+    one, three = (silhouette_samples(X, labels, metric=metric, n_threads=threads) for threads in (1, 3))
+    np.testing.assert_array_equal(one, three)
+    if metric == "cosine":  # SciPy's own formula cancels
+        X, metric = X / np.linalg.norm(X, axis=1, keepdims=True), "sqeuclidean"
+    np.testing.assert_allclose(one, expected(X, labels, metric), 0, 1e-7 if offset > 1e3 else 1e-12)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int16, ">f8"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "hamming"])
 def test_rows_stored_by_column(metric, dtype):

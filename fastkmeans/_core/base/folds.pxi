@@ -15,7 +15,7 @@ ctypedef struct RealPowers:
     char unused
 ctypedef struct Mismatches:
     char unused
-ctypedef struct PairProducts:  # the dot product of int16 rows, two values to a lane
+ctypedef struct PairProducts:  # the dot product; in float32 lanes, of two int16 values each
     char unused
 
 ctypedef fused Fold:
@@ -61,7 +61,7 @@ cdef inline Vec[floating] fold(
     elif floating is float:
         return total.add_pair_products(x, center)
     else:
-        return total
+        return total.add_product(x, center)
 
 
 cdef inline Vec[floating] fold_step(

@@ -69,7 +69,7 @@ cdef inline void tile(
     for center in range(count):
         for half in range(PACK_VECTORS):
             value = totals[2 * center + half]
-            if Fold is PairProducts:
+            if Fold is PairProducts and floating is float:
                 value = squared_distance[floating](value, pack + half * lanes, centers + center * stride, shape)
             value.store(out + (2 * center + half) * lanes)
 

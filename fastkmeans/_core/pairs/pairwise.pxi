@@ -1,7 +1,8 @@
 # Every distance between two sets of rows, by direct differences on the register tile.
 #
 # A thread packs a block of rows, then takes the *targets* past it a chunk at a time. Neither set is
-# copied whole. A total that the tile cannot vouch for is measured again by Metric.
+# copied whole. Where distances are only added up, long float64 rows take dot products instead, as long as
+# those cancel few digits. A total that the tile cannot vouch for is measured again by Metric.
 
 cdef enum:
     COLUMN_CHUNK = 256  # this much of a pack stays in L1; short sums also round less
@@ -11,6 +12,8 @@ cdef enum:
     PAIR_TASK_VALUES = 1 << 26  # the most differences in a task, which keeps Ctrl-C prompt
     POWER_STEPS = 16  # raising a difference to a power may cost as much as squaring this many
     MAX_SINGLE_POWER = 4  # higher powers of ordinary differences leave float32's range
+    PRODUCT_MIN_COLUMNS = 32  # with fewer, the roots take longer than the subtractions
+    DIFFERENCE_STREAK = 15  # after a pack's products cancelled, this many take differences unasked
 
 # A pack ends with these, as if they were more columns.
 cdef enum PackEnd:
@@ -21,6 +24,7 @@ cdef enum PackEnd:
 
 # Scaling a row rounds it by a share of its size, which spoils totals below this share of its square.
 cdef double SCALED_FLOOR = 1e-8
+cdef double PRODUCT_FLOOR = 2.0 ** -8  # of two rows' squared lengths; a lower total has lost too many digits
 
 
 # One thread's memory. The untyped buffers hold the tile's float type.
@@ -31,6 +35,8 @@ cdef struct PairSpace:
     const void* targets
     Py_ssize_t target_stride
     SparseChunk* sparse
+    double* target_sizes  # squared lengths, for dot products
+    int difference_streak
     void* distances  # [target][row of one pack]
     void* partial
     double* point
@@ -46,6 +52,7 @@ cdef class Pairs:
     cdef Metric metric
     cdef bint single
     cdef bint sparse  # whether only the stored entries of the targets are visited
+    cdef Pack64 products  # the tile for dot products, or NULL
     cdef Py_ssize_t pack_rows, pack_size, block_rows, stride
     cdef double floor, ceiling  # totals outside them may have underflowed or overflowed
     cdef const double* origin  # taken off before scaling, so that an offset costs no digits
@@ -77,6 +84,11 @@ cdef class Pairs:
         for thread in range(threads):
             self.allocate(self.space(thread), size)
 
+    cdef void allow_products(self) noexcept:
+        """For rows that are their own targets, in the same order."""
+        if self.metric.fold == SQUARES and self.rows.d >= PRODUCT_MIN_COLUMNS and not (self.single or self.sparse):
+            self.products = kernels_for(PAIR_PRODUCTS).pack64
+
     cdef int place_origin(self) except -1:
         cdef Dataset sample = Dataset(self.targets, self.metric, 1)
         self.origin = <double*>memcpy(
@@ -92,6 +104,7 @@ cdef class Pairs:
         space.packs = self.arena.empty(self.block_rows * (self.stride + PACK_ENDS), size)
         space.copies = self.arena.empty(max(chunk, self.pack_rows) * self.stride, size)
         space.sparse = <SparseChunk*>self.arena.empty(1, sizeof(SparseChunk))
+        space.target_sizes = <double*>self.arena.empty(chunk, sizeof(double))
         space.distances = self.arena.empty(chunk * self.pack_rows, size)
         space.partial = self.arena.empty(chunk * self.pack_rows, size)
         space.point = <double*>self.arena.empty(self.stride, sizeof(double))
@@ -160,7 +173,7 @@ cdef inline void copy_for_tile(
 cdef Py_ssize_t load_block(Pairs pairs, PairSpace* space, Span block, floating* packs) noexcept nogil:
     """Pack at most `block_rows` rows, and return how many of them are unusable."""
     cdef Py_ssize_t start, unusable = 0, stop = block.first + block.count
-    space.block = block
+    space.block, space.difference_streak = block, 0  # so that no thread's history shows in the rounding
     for start from 0 <= start < block.count by pairs.pack_rows:
         load_pack(pairs, space, span_of(block.first + start, pairs.pack_rows, stop, block.order), packs)
         unusable += vet_pack(pairs, space, start, packs)
@@ -204,16 +217,17 @@ cdef inline Py_ssize_t vet_pack(
     cdef Py_ssize_t half, j, position, unusable = 0, lanes = Vec[floating].lanes()
     cdef floating* flaws = pack_end(pairs, pack, ROW_FLAW)
     cdef Vec[floating] value, flaw, size, zero = Vec[floating].splat(0)
+    cdef double floor_share = SCALED_FLOOR if pairs.metric.scaled or pairs.sparse else 0
     cdef unsigned suspects
     for half in range(PACK_VECTORS):
         flaw = size = zero
         for j in range(pairs.rows.d):
             value = Vec[floating].load(pack + (PACK_VECTORS * j + half) * lanes)
             flaw = flaw | (value - value)
-        for j in range(pairs.rows.d if pairs.metric.scaled or pairs.sparse else 0):
+        for j in range(pairs.rows.d if floor_share or pairs.products != NULL else 0):
             value = Vec[floating].load(pack + (PACK_VECTORS * j + half) * lanes)
             size = size.add_product(value, value)
-        Vec[floating].splat(pairs.floor).add_product(size, Vec[floating].splat(SCALED_FLOOR)).store(
+        Vec[floating].splat(pairs.floor).add_product(size, Vec[floating].splat(floor_share)).store(
             pack_end(pairs, pack, ROW_FLOOR) + half * lanes
         )
         size.store(pack_end(pairs, pack, ROW_SIZE) + half * lanes)
@@ -240,7 +254,7 @@ cdef void load_chunk(Pairs pairs, PairSpace* space, Span chunk, floating* copies
         load_sparse_chunk(pairs.targets, pairs.metric, chunk, <double*>copies, space.sparse)
         return
     if (
-        chunk.order == NULL and chunk.first + padded <= pairs.targets.n
+        chunk.order == NULL and chunk.first + padded <= pairs.targets.n and pairs.products == NULL
         and tile_reads_in_place(pairs.targets, pairs.metric, copies)
     ):
         space.targets = pairs.targets.data + chunk.first * pairs.targets.row_stride
@@ -249,27 +263,59 @@ cdef void load_chunk(Pairs pairs, PairSpace* space, Span chunk, floating* copies
     space.targets, space.target_stride = copies, pairs.stride
     for i in range(chunk.count):
         copy_for_tile(pairs, pairs.targets, row_in(chunk, i), space.point, copies + i * pairs.stride)
+        if floating is double and pairs.products != NULL:
+            space.target_sizes[i] = dot_product(copies + i * pairs.stride, copies + i * pairs.stride, pairs.rows.width)
     memset(copies + chunk.count * pairs.stride, 0, (padded - chunk.count) * pairs.stride * sizeof(floating))
 
 
 cdef inline void fold_pack(
     Pairs pairs, PairSpace* space, const floating* pack, floating* totals
 ) noexcept nogil:
+    if floating is float:
+        run_tile(pairs, space, <void*>pairs.metric.kernels.pack32, pack, totals)
+    elif pairs.sparse:
+        fold_sparse_chunk(pairs.targets, space.sparse, space.chunk.count, pack, pack_end(pairs, pack, ROW_SIZE), totals)
+    elif pairs.products == NULL or not fold_by_products(pairs, space, pack, totals):
+        run_tile(pairs, space, <void*>pairs.metric.kernels.pack64, pack, totals)
+
+
+cdef bint fold_by_products(Pairs pairs, PairSpace* space, const double* pack, double* totals) noexcept nogil:
+    """Return False if differences are needed after all."""
+    cdef const double* sizes = pack_end(pairs, pack, ROW_SIZE)
+    cdef Py_ssize_t target, half, own, start = (pack - <double*>space.packs) // (pairs.stride + PACK_ENDS)
+    cdef Doubles size, total, is_own
+    cdef unsigned sound = (1u << DOUBLES) - 1
+    if space.difference_streak:
+        space.difference_streak -= 1
+        return False
+    run_tile(pairs, space, <void*>pairs.products, pack, totals)
+    for target in range(space.chunk.count):
+        for half in range(PACK_VECTORS):
+            size = load_doubles(sizes + half * DOUBLES) + doubles(space.target_sizes[target])
+            total = size.add_product(load_doubles(totals), doubles(-2))
+            own = space.chunk.first + target - (space.block.first + start + half * DOUBLES)  # the target's own lane
+            is_own = Vec[double].first(own + 1).flip(Vec[double].first(own))
+            sound &= ((size * doubles(PRODUCT_FLOOR)).less(total) | is_own).bits()
+            is_own.select(doubles(0), total).store(totals)
+            totals += DOUBLES
+    space.difference_streak = 0 if count_bits(sound) == DOUBLES else DIFFERENCE_STREAK
+    return not space.difference_streak
+
+
+cdef inline void run_tile(
+    Pairs pairs, PairSpace* space, void* kernel, const floating* pack, floating* totals
+) noexcept nogil:
     cdef Py_ssize_t i, column = 0, lanes = Vec[floating].lanes(), count = space.chunk.count
     cdef const floating* targets = <const floating*>space.targets
     cdef floating* out = totals
     cdef Shape shape = Shape(0, space.target_stride, pairs.metric.power, 0, 0)
     cdef Vec[floating] so_far, more
-    if floating is double:
-        if pairs.sparse:
-            fold_sparse_chunk(pairs.targets, space.sparse, count, pack, pack_end(pairs, pack, ROW_SIZE), out)
-            return
     while column < pairs.rows.d:
         shape.columns = min(pairs.rows.d - column, <Py_ssize_t>COLUMN_CHUNK)
         if floating is float:
-            pairs.metric.kernels.pack32(NULL, pack, targets + column, count, &shape, out)
+            (<Pack32>kernel)(NULL, pack, targets + column, count, &shape, out)
         else:
-            pairs.metric.kernels.pack64(NULL, pack, targets + column, count, &shape, out)
+            (<Pack64>kernel)(NULL, pack, targets + column, count, &shape, out)
         for i in range(PACK_VECTORS * count if column else 0):
             so_far, more = Vec[floating].load(totals + i * lanes), Vec[floating].load(out + i * lanes)
             (so_far.max(more) if pairs.metric.fold == LARGEST else so_far + more).store(totals + i * lanes)

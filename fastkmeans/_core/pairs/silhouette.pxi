@@ -111,6 +111,7 @@ cdef Pairs pairs_within(Dataset data, int threads):
     if rows.layout == STRIDED and rows.n * rows.d * sizeof(double) <= COPIED_BYTES:
         rows = packed_copy(rows)  # each row is read once for every team, and a data frame's are slow to read
     cdef Pairs pairs = Pairs(rows, rows, data.metric, threads, single)
+    pairs.allow_products()
     cdef double least_difference = ldexp(lowest, -data.rows.precision)
     if not data.metric.scaled and pow(least_difference, data.metric.power) > pairs.floor:
         pairs.floor = -1  # nothing can underflow, so the zeros between repeated rows need no second look
