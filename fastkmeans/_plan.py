@@ -1,5 +1,6 @@
 """Divides a fit's memory between bounds and cached codes. The choice affects time, never answers."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 # Extra memory stays within half of X plus this much a row, or within the floor if that is more.
@@ -28,6 +29,7 @@ class Plan(NamedTuple):
     binned: bool  # whether medians get bins
 
 
+@lru_cache(maxsize=8)  # small fits notice the arithmetic
 def plan(
     n_rows: int,
     x_bytes: int,

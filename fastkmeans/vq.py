@@ -73,11 +73,10 @@ def vq(
         Euclidean distances; float32 if the inputs' common type is.
     """
     # Checking arguments takes longer than labelling a small table, so clean arrays skip it.
-    if _are_matching_matrices(obs, code_book) and kernels.all_finite(code_rows := kernels.Rows(code_book)):
-        threads = threads_for(n_threads, obs.shape, len(code_book))
-        labels, found, unusable = kernels.nearest(
-            kernels.Rows(obs), code_rows, _EUCLIDEAN.native(code_rows.d), threads, True
-        )
+    if matching := kernels.matching_rows(obs, code_book):
+        rows, code_rows = matching
+        threads = threads_for(n_threads, obs.shape, code_rows.n)
+        labels, found, unusable = kernels.nearest(rows, code_rows, _EUCLIDEAN.native(rows.d), threads, True)
         if found is not None and not unusable:
             return labels, found if obs.itemsize == 8 else found.astype(np.float32)
     table = as_table(obs, "obs")
@@ -205,17 +204,6 @@ def kmeans2(
             raise ClusterError(message)
         warnings.warn(message, stacklevel=2)
     return _with_rank_of(data, partition.centers()), kernels.copy_labels(partition)
-
-
-def _are_matching_matrices(obs: Any, codes: Any) -> bool:
-    return (
-        type(obs) is type(codes) is np.ndarray
-        and obs.ndim == codes.ndim == 2
-        and obs.dtype is codes.dtype
-        and obs.dtype.char in "fd"
-        and obs.shape[1] == codes.shape[1]
-        and obs.size * codes.size > 0
-    )
 
 
 def _descend(problem: Problem, guess: NDArray[Any], thresh: float) -> tuple[NDArray[Any], float]:

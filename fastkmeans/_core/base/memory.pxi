@@ -23,7 +23,9 @@ cdef enum:
     CACHE_LINE = 64
     ARENA_CHUNK = 32768  # small requests share one allocation, which matters to microsecond fits
 
-cdef object empty_array = np.empty, INT32 = np.dtype(np.int32)  # small calls notice looking them up
+# Small calls notice looking these up.
+cdef object ndarray = np.ndarray, empty_array = np.empty
+cdef object INT32 = np.dtype(np.int32), FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
 
 
 # One float64 buffer for each thread, on cache lines of its own.

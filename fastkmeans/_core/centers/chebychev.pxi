@@ -80,8 +80,10 @@ cdef class ChebychevCenter(SweepingRule):
         )
         self.lanes = self.scratch(data.d * sizeof(ColumnLanes) // sizeof(double))
 
-    cdef void move(self, Py_ssize_t row, int32_t source, int32_t target, int thread) noexcept nogil:
-        if not self.members_moved:  # the threads then only read this cache line
+    cdef void move_rows(
+        self, RowList rows, const int32_t* sources, const int32_t* targets, int thread
+    ) noexcept nogil:
+        if rows.count and not self.members_moved:  # the threads then only read this cache line
             self.members_moved = True
 
     cdef int find_centers(self, const Clusters* clusters) except -1:

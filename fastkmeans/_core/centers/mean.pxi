@@ -65,9 +65,6 @@ cdef class Mean(CenterRule):
             span += 53 if data.oriented else data.rows.precision
         return span
 
-    cdef void move(self, Py_ssize_t row, int32_t source, int32_t target, int thread) noexcept nogil:
-        self.move_rows(row_range(row, 1), &source, &target, thread)
-
     cdef void move_rows(
         self, RowList rows, const int32_t* sources, const int32_t* targets, int thread
     ) noexcept nogil:

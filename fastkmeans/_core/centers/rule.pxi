@@ -20,17 +20,10 @@ cdef class CenterRule:
     def __init__(self, Dataset data, Py_ssize_t k):
         self.data, self.k = data, k
 
-    cdef void move(self, Py_ssize_t row, int32_t source, int32_t target, int thread) noexcept nogil:
-        """Hear, during the labelling pass, that a member changed clusters. -1 stands for none."""
-
     cdef void move_rows(
         self, RowList rows, const int32_t* sources, const int32_t* targets, int thread
     ) noexcept nogil:
-        """The same for many members, whose offsets index `sources` and `targets`."""
-        cdef Py_ssize_t i, offset
-        for i in range(rows.count):
-            offset = rows.offsets[i]
-            self.move(rows.start + offset, sources[offset], targets[offset], thread)
+        """Hear of `Partition.transfer`, during the labelling pass."""
 
     cdef int prepare(self, const Clusters* clusters) except -1:
         """Do any work that comes before the centres are placed."""

@@ -115,7 +115,7 @@ cdef class Rows:
     cdef ListReader read_by_column
 
     def __init__(self, X):
-        cdef bint dense = isinstance(X, np.ndarray)
+        cdef bint dense = isinstance(X, ndarray)
         array = X if dense else X.data
         dtype = array.dtype
         self.n, self.d = X.shape
@@ -144,7 +144,7 @@ cdef class Rows:
         self.gapless = dense and self.row_stride == self.d * self.values.itemsize and not self.by_columns
         if dense and not self.by_columns and self.column_stride > 0:
             self.prefetch_size = min(self.d * self.column_stride, PREFETCH_BYTES)
-        self.rows_ahead = max(1, min(<Py_ssize_t>BATCH_ROWS, BATCH_VALUES // self.width))
+        self.rows_ahead = max(1, min(<Py_ssize_t>BATCH_ROWS, BATCH_VALUES // max(self.width, 1)))
         self.last_packed = (
             self.data + max(0, (self.n - 1) * self.row_stride) - (self.width - self.d) * self.values.itemsize
         )

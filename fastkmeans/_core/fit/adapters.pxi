@@ -53,8 +53,18 @@ def total_cost(distances, const double[::1] weights, double power, double unit):
     return total, missing
 
 
-def all_finite(Rows rows):
-    """Whether a dense array is free of NaN and inf. Quicker than NumPy on a small one."""
+def matching_rows(obs, codes):
+    """Both as `Rows`, if they are plain matrices of one float type and width and the codes are finite."""
+    if type(obs) is not ndarray or type(codes) is not ndarray:
+        return None
+    dtype = obs.dtype
+    if dtype is not codes.dtype or not (dtype is FLOAT64 or dtype is FLOAT32) or not obs.ndim == 2 == codes.ndim:
+        return None
+    cdef Rows rows = Rows(obs), centers = Rows(codes)
+    return (rows, centers) if rows.n and centers.n and 0 < rows.d == centers.d and all_finite(centers) else None
+
+
+cdef bint all_finite(Rows rows) noexcept:
     cdef double values[CHECKED_COLUMNS]
     cdef Py_ssize_t row, first, count
     for row in range(rows.n):

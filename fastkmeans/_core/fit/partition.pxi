@@ -133,14 +133,16 @@ cdef class Partition:
         cdef int32_t* listed = space.listed
         cdef const int32_t* labels = block.labels
         cdef const uint8_t* roles = self.roles + block.start
-        cdef Py_ssize_t* traffic = self.traffic + thread * self.traffic_stride
         cdef Py_ssize_t i, row, rows = block.count, count = 0, members = 0
+        cdef float* floors = NULL
         cdef Floats differs
         if self.fresh:
             start_bounds(self.search, &block, self.roles if self.data.dropped else NULL)
             memset(old, 0xff, block.count * sizeof(int32_t))
         else:
-            loosen_bounds(self.search, &block, self.drift, self.group_drift, self.vicinities)
+            if self.trimmer is not None:
+                floors = self.trimmer.floors + block.start
+            loosen_bounds(self.search, &block, self.drift, self.group_drift, self.vicinities, floors)
             memcpy(old, block.labels, block.count * sizeof(int32_t))
         self.search.label(&block, space, self.fresh)
         for row from 0 <= row < rows by FLOATS:
@@ -148,14 +150,18 @@ cdef class Partition:
             count += Vec[float].list_bits(differs.bits(), row, listed + count)
         for i in range(count):
             row = listed[members] = listed[i]
-            if row < rows and roles[row] == COUNTED:
-                note_move(traffic, old[row], labels[row])
-                members += 1
-        self.rule.move_rows(RowList(block.start, listed, members), old, labels, thread)
+            members += row < rows and roles[row] == COUNTED
+            if floors != NULL and row < rows:  # the new centre was no nearer than the old one before it drifted
+                floors[row] = (floors[row] - self.drift[labels[row]]) * <float>(1 - 4 * ROUNDING)
+        self.transfer(RowList(block.start, listed, members), old, labels, thread)
 
-    cdef inline void transfer(self, Py_ssize_t row, int32_t source, int32_t target, int thread) noexcept nogil:
-        note_move(self.traffic + thread * self.traffic_stride, source, target)
-        self.rule.move(row, source, target, thread)
+    cdef void transfer(self, RowList rows, const int32_t* sources, const int32_t* targets, int thread) noexcept nogil:
+        """Note that members changed clusters. Their offsets index `sources` and `targets`, where -1 is none."""
+        cdef Py_ssize_t* traffic = self.traffic + thread * self.traffic_stride
+        cdef Py_ssize_t i
+        for i in range(rows.count):
+            note_move(traffic, sources[rows.offsets[i]], targets[rows.offsets[i]])
+        self.rule.move_rows(rows, sources, targets, thread)
 
     cdef Py_ssize_t count_traffic(self) noexcept:
         cdef Py_ssize_t center, thread, moved = 0
@@ -243,7 +249,7 @@ cdef class Partition:
         cdef Block block = self.block(row // self.search.block_rows)
         self.search.add_rival(&block, row - block.start, self.labels[row], 0)
         block.upper[row - block.start] = INFINITY
-        self.transfer(row, self.labels[row], cluster, 0)
+        self.transfer(row_range(row, 1), self.labels + row, &cluster, 0)
         self.labels[row], self.settled = cluster, False
 
     def forget_bounds(self):
@@ -277,9 +283,7 @@ cdef class Partition:
         return Tally(self)
 
     def outliers(self):
-        return np.flatnonzero(
-            np.asarray(<uint8_t[:self.data.n]>self.roles) != np.asarray(<uint8_t[:self.data.n]>self.data.roles)
-        )
+        return np.empty(0, np.intp) if self.trimmer is None else self.trimmer.outliers(self.data.n)
 
     def labels_of(self, rows):
         return np.asarray(<int32_t[:self.data.n]>self.labels)[rows]

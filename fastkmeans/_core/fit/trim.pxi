@@ -16,7 +16,7 @@ cdef enum:
 cdef double STEADY_CHANGE = 0.02  # of the cut; a band that allows for more is wider than a sample's
 cdef double STEADY_DRIFT = 0.03  # of the cut; a centre that drifts less hardly moves it
 cdef double DRIFT_GROWTH = 2  # a drift this much above the last one is a jump
-cdef float NOT_TRIMMED = -1
+cdef float NOT_TRIMMED = INFINITY
 
 
 @cython.final
@@ -29,7 +29,6 @@ cdef class Trimmer:
     cdef float* floors  # by row: a lower bound on an outlier's distance, on the screen; else NOT_TRIMMED
     cdef double low, high  # the band
     cdef double last_change, last_drift  # of the cut, and of the centre that moved most
-    cdef bint loosening
     cdef Ranked* doubtful  # by thread, `capacity` apart: see `list_doubtful`
     cdef Py_ssize_t* found  # [thread][doubtful rows, outliers among them]; may exceed the capacity
     cdef Py_ssize_t capacity, listed
@@ -54,7 +53,7 @@ cdef class Trimmer:
     cdef int assign(self, Partition partition) except -1:
         """Label the partition's rows and choose the outliers anew, before the drifts are cleared."""
         cdef double old_cut = self.low
-        self.partition, self.loosening = partition, True
+        self.partition = partition
         try:
             if self.predict_band():
                 self.list_doubtful(assign_and_list_task)  # while each block's bounds are in cache
@@ -137,7 +136,7 @@ cdef class Trimmer:
         cdef const Py_ssize_t* found
         memset(self.found, 0, threads * CACHE_LINE * sizeof(Py_ssize_t))
         parallel_for(task, <void*>self, self.partition.search.blocks, threads)
-        self.loosening, self.listed, self.certain = False, 0, self.trimmed
+        self.listed, self.certain = 0, self.trimmed
         for thread in range(threads):
             most = max(most, self.found[thread * CACHE_LINE])
         if most >= self.capacity:
@@ -157,16 +156,16 @@ cdef class Trimmer:
         cdef Workspace* space = &self.partition.search.workspaces[thread]
         cdef float* floors = self.floors + block.start
         cdef Py_ssize_t i, row
-        for row from 0 <= row < (block.count if self.partition.fresh and self.loosening else 0) by FLOATS:
+        for row from 0 <= row < (block.count if self.partition.fresh else 0) by FLOATS:
             floats(NOT_TRIMMED).store(floors + row)
-        cdef Py_ssize_t count = self.list_reaching(&block, self.loosening, space.unsure)
+        cdef Py_ssize_t count = self.list_reaching(&block, space.unsure)
         if count and self.screens(&block):
             self.partition.search.screen.find_codes(&space.scorer, RowList(block.start, space.unsure, count))
             self.partition.search.tighten(&block, space, count)
             for i in range(count):
                 row = space.unsure[i]
                 floors[row] = renewed(floors[row], space.own_lower[row])
-            count = self.list_reaching(&block, False, space.unsure)
+            count = self.list_reaching(&block, space.unsure)
         cdef RowList rows = RowList(block.start, space.unsure, count)
         self.partition.data.prefetch_batch(rows)
         while rows.count:
@@ -189,7 +188,7 @@ cdef class Trimmer:
                 continue
             distance = self.partition.own_distance_given(totals[i], rows.start + row, thread)
             upper[row] = round_above(distance * scale)
-            was_outlier, floors[row] = floors[row] >= 0, renewed(floors[row], round_below(distance * scale))
+            was_outlier, floors[row] = floors[row] < NOT_TRIMMED, renewed(floors[row], round_below(distance * scale))
             # Half of these rows go each way, so a branch would often be mispredicted.
             in_doubt = (was_outlier & (distance <= high)) | ((not was_outlier) & (distance >= low))
             doubtful[min(listed, last)] = Ranked(-distance, rows.start + row)
@@ -198,25 +197,20 @@ cdef class Trimmer:
         found[0], found[1] = listed, outliers
         return count
 
-    cdef inline Py_ssize_t list_reaching(self, const Block* block, bint loosening, int32_t* out) noexcept nogil:
+    cdef inline Py_ssize_t list_reaching(self, const Block* block, int32_t* out) noexcept nogil:
         """List the members that may lie above the band's low edge, and the outliers below its high one."""
         cdef double scale = self.partition.search.screen.scale
         cdef Floats low = floats(round_below(self.low * scale)), high = floats(round_above(self.high * scale))
-        cdef float* floors = self.floors + block.start
+        cdef const float* floors = self.floors + block.start
         cdef const float* upper = block.upper
-        cdef const float* labels = <const float*>block.labels
-        cdef const float* drift = self.partition.drift
-        cdef Floats floor, lowered, is_outlier, reaches
-        cdef Py_ssize_t row, count = 0, rows = block.count, k = self.partition.k
+        cdef Floats floor
+        cdef Py_ssize_t row, count = 0, rows = block.count
+        cdef unsigned outliers, reaching
         for row from 0 <= row < rows by FLOATS:
             floor = load_floats(floors + row)
-            is_outlier = floats(0).at_most(floor)
-            if loosening:  # the nearest centre is at most its own drift nearer than the old nearest was
-                lowered = (floor - load_floats(labels + row).lookup(drift, k)) * floats(1 - 4 * ROUNDING)
-                floor = is_outlier.select(lowered.max(floats(0)), floor)
-                floor.store(floors + row)
-            reaches = is_outlier.select(floor.at_most(high), low.at_most(load_floats(upper + row)))
-            count += Vec[float].list_bits(reaches.bits(), row, out + count)
+            outliers = floor.less(floats(NOT_TRIMMED)).bits()
+            reaching = outliers & floor.at_most(high).bits() | ~outliers & low.at_most(load_floats(upper + row)).bits()
+            count += Vec[float].list_bits(reaching, row, out + count)
         return count
 
     cdef inline bint screens(self, const Block* block) noexcept nogil:
@@ -228,31 +222,53 @@ cdef class Trimmer:
 
     cdef void set_roles(self, Py_ssize_t task, int thread) noexcept nogil:
         """Trim the doubtful rows beyond the cut, and let the rest back in."""
-        cdef Py_ssize_t i, row, stop = min((task + 1) * ROLE_TASK_ROWS, self.listed)
+        cdef Py_ssize_t first = task * ROLE_TASK_ROWS, stop = min(first + ROLE_TASK_ROWS, self.listed)
+        while first < stop:
+            first += self.set_block_roles(self.doubtful + first, stop - first, thread)
+
+    cdef Py_ssize_t set_block_roles(self, Ranked* doubtful, Py_ssize_t count, int thread) noexcept nogil:
+        """The same for those at the front of a list that share a block. Returns how many they are."""
+        cdef Block block = self.partition.block(doubtful[0].second // self.partition.search.block_rows)
+        cdef Workspace* space = &self.partition.search.workspaces[thread]
+        cdef int32_t* sources = self.partition.old_labels + thread * self.partition.search.block_rows
+        cdef int32_t* targets = space.unsure
+        cdef int32_t* listed = space.listed
+        cdef float* floors = self.floors + block.start
+        cdef uint8_t* roles = self.partition.roles + block.start
         cdef double scale = self.partition.search.screen.scale
+        cdef Py_ssize_t row, i = 0, moved = 0
+        cdef Ranked cut = self.cut
         cdef bint is_beyond
-        for i in range(task * ROLE_TASK_ROWS, stop):
-            if i + BATCH_ROWS < stop:
-                row = self.doubtful[i + BATCH_ROWS].second
-                self.partition.data.rows.prefetch(row)
-                prefetch(self.floors + row)
-                prefetch(self.partition.labels + row)
-            row, is_beyond = self.doubtful[i].second, self.doubtful[i] < self.cut
-            if is_beyond == (self.floors[row] >= 0):
-                continue
-            if is_beyond:
-                self.floors[row] = max(round_below(-self.doubtful[i].first * scale), 0)
-                self.partition.roles[row] = LABELLED
-                self.partition.transfer(row, self.partition.labels[row], -1, thread)
-            else:
-                self.floors[row], self.partition.roles[row] = NOT_TRIMMED, COUNTED
-                self.partition.transfer(row, -1, self.partition.labels[row], thread)
+        while i < count and 0 <= doubtful[i].second - block.start < block.count:
+            row, is_beyond = doubtful[i].second - block.start, doubtful[i] < cut
+            if is_beyond != (roles[row] == LABELLED):
+                floors[row] = round_below(-doubtful[i].first * scale) if is_beyond else NOT_TRIMMED
+                roles[row], listed[moved] = LABELLED if is_beyond else COUNTED, row
+                sources[row], targets[row] = block.labels[row] if is_beyond else -1, -1 if is_beyond else block.labels[row]
+                moved += 1
+            i += 1
+        self.partition.transfer(RowList(block.start, listed, moved), sources, targets, thread)
+        return i
+
+    cdef outliers(self, Py_ssize_t n):
+        """Their rows, in rising order."""
+        cdef int32_t[FLOATS] lanes
+        memset(lanes, 0, sizeof(lanes))
+        cdef Py_ssize_t row, i, count, found = 0
+        result = np.empty(self.trimmed + FLOATS, np.intp)
+        cdef Py_ssize_t* out = <Py_ssize_t*>address_of(result)
+        for row from 0 <= row < (n if self.trimmed else 0) by FLOATS:
+            count = Vec[float].list_bits(load_floats(self.floors + row).less(floats(NOT_TRIMMED)).bits(), 0, lanes)
+            for i in range(FLOATS):
+                out[found + i] = row + lanes[i]
+            found += count
+        return result[:found]
 
 
 cdef inline float renewed(float floor, float bound) noexcept nogil:
     """A row's floor after a new lower bound on its distance."""
-    cdef float[2] floors = [NOT_TRIMMED, max(bound, 0)]
-    return floors[floor >= 0]
+    cdef float[2] floors = [NOT_TRIMMED, bound]
+    return floors[floor < NOT_TRIMMED]
 
 
 cdef void doubtful_task(void* trimmer, Py_ssize_t block, int thread) noexcept nogil:

@@ -23,9 +23,10 @@ cdef void start_bounds(Search search, const Block* block, const uint8_t* roles) 
 
 
 cdef void loosen_bounds(
-    Search search, const Block* block, const float* drift, const float* group_drift, const float* vicinities
+    Search search, const Block* block, const float* drift, const float* group_drift, const float* vicinities,
+    float* floors
 ) noexcept nogil:
-    """Allow for the centres' moves, rounding outwards. `vicinities` may be NULL."""
+    """Allow for the centres' moves, rounding outwards. `vicinities` and a trimmer's `floors` may be NULL."""
     cdef Py_ssize_t row, group, count = block.count, k = search.book.k
     cdef Py_ssize_t groups = search.groups, stride = search.block_rows
     cdef const float* labels = <const float*>block.labels
@@ -33,8 +34,11 @@ cdef void loosen_bounds(
     cdef float* lower = block.lower
     cdef Floats moved, reach, vicinity, bound
     for row from 0 <= row < count by FLOATS:
-        reach = (load_floats(upper + row) + load_floats(labels + row).lookup(drift, k)) * floats(1 + 4 * ROUNDING)
+        moved = load_floats(labels + row).lookup(drift, k)
+        reach = (load_floats(upper + row) + moved) * floats(1 + 4 * ROUNDING)
         reach.store(upper + row)
+        if floors != NULL:
+            ((load_floats(floors + row) - moved) * floats(1 - 4 * ROUNDING)).store(floors + row)
         if vicinities == NULL:
             continue
         vicinity = load_floats(labels + row).lookup(vicinities, k)
