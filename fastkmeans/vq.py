@@ -3,6 +3,7 @@
 import math
 import warnings
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ __all__ = ["kmeans", "kmeans2", "vq", "whiten"]
 
 _EUCLIDEAN = MetricSpec("euclidean")
 _COVARIANCE_VALUES = 1 << 20  # rows are centred this many values at a time, so that X is never copied whole
+
+# Hashing a seed takes a good part of a small fit, and many small fits usually share one seed.
+_seed_sequence = lru_cache(maxsize=8)(np.random.SeedSequence)
 
 
 def whiten(obs: Any, check_finite: bool | None = None) -> NDArray[np.floating[Any]]:
@@ -264,7 +268,7 @@ def _stream(rng: Any, seed: Any) -> AbstractContextManager[Stream]:
         return RandomStream(seed)
     if seed is not None:
         raise TypeError("rng and seed are two names for one choice; pass only one")
-    return nullcontext(np.random.default_rng(rng))
+    return nullcontext(np.random.default_rng(_seed_sequence(rng) if type(rng) is int else rng))
 
 
 def _random_rows(problem: Problem, k: int, stream: Stream) -> NDArray[np.float64]:
