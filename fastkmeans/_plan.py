@@ -26,6 +26,7 @@ _PAIRED_WORDS = 256
 class Plan(NamedTuple):
     groups: int  # lower bounds per row
     cache_bytes: int
+    sketched: bool  # whether seeding gets sketches
     binned: bool  # whether medians get bins
 
 
@@ -55,5 +56,6 @@ def plan(
     affordable = int(max(spare / 2, spare - 4 * words)) // _BOUND_BYTES
     wanted = k // (_GROUP_CENTERS + _GROUP_WORDS // words)
     groups = max(1, min(affordable, (k + 1) // 2 if wanted < 2 and words >= _PAIRED_WORDS else wanted))
-    beside_codes = max(_SEEDING_BYTES + sketch_bytes, fixed + _BOUND_BYTES * groups)
-    return Plan(groups, int((per_row - beside_codes) * n_rows), binned)
+    sketched = 0 < sketch_bytes <= per_row - _SEEDING_BYTES
+    beside_codes = max(_SEEDING_BYTES + sketch_bytes * sketched, fixed + _BOUND_BYTES * groups)
+    return Plan(groups, int((per_row - beside_codes) * n_rows), sketched, binned)

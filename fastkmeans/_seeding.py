@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -64,8 +63,7 @@ def plusplus_rows(
 ) -> NDArray[np.intp]:
     """The rows that greedy k-means++ picks, with the draws that scikit-learn makes."""
     trials = trials or _default_trials(k)
-    seeder = kernels.Seeder(problem.screen, k, trials, problem.core)
-    return seeder.run(stream.random(1 + (k - 1) * trials), on_seed)
+    return problem.seeder(k, trials).run(stream.random(1 + (k - 1) * trials), on_seed)
 
 
 def _default_trials(k: int) -> int:
@@ -79,8 +77,7 @@ def deferred_centers(problem: Problem, k: int, init: Any, stream: Stream) -> Cal
         return lambda: centers
     trials = _default_trials(k)
     draws = stream.random(1 + (k - 1) * trials)
-    seeder = partial(kernels.Seeder, problem.screen, k, trials, problem.core, alone=False)
-    return lambda: problem.data.members(seeder().run(draws))
+    return lambda: problem.data.members(problem.seeder(k, trials, alone=False).run(draws))
 
 
 def random_rows(problem: Problem, k: int, stream: Stream) -> NDArray[np.intp]:

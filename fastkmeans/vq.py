@@ -284,7 +284,7 @@ def _plusplus(problem: Problem, k: int, stream: Stream) -> NDArray[np.float64]:
     first = stream.integers(n) if isinstance(stream, np.random.Generator) else stream.randint(n)
     draws = np.empty(k)
     draws[0], draws[1:] = (first + 0.5) / n, stream.random(k - 1)
-    return problem.data.members(kernels.Seeder(problem.screen, k, 1).run(draws))
+    return problem.data.members(problem.seeder(k, 1).run(draws))
 
 
 def _normal_draws(problem: Problem, k: int, stream: Stream) -> NDArray[np.float64]:

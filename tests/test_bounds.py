@@ -56,6 +56,26 @@ def test_a_bound_for_each_pair_of_centers(name, kind):
     assert_pruning_is_invisible(X, k, metric)
 
 
+@pytest.mark.parametrize(
+    ("value_bytes", "mapped", "affordable"), [(4, False, True), (1, False, False), (4, True, False)]
+)
+def test_sketches_and_bins_stay_within_the_memory_budget(value_bytes, mapped, affordable):
+    n, d = 2_000_000, 192
+    found = plan(
+        n,
+        n * d * value_bytes,
+        d,
+        64,
+        threads=2,
+        mapped=mapped,
+        lists_members=True,
+        sketch_bytes=128,
+        bin_bytes=290,
+    )
+    assert found.sketched == found.binned == affordable
+    assert found.cache_bytes + 290 * n * found.binned < n * d * value_bytes / 2 + 32 * n
+
+
 @pytest.mark.parametrize("name", ["euclidean", "cityblock", "chebychev"])
 def test_many_centers_in_a_plane(name, dtype):
     X = np.random.default_rng(0).integers(0, 90, (4_001, 2)).astype(dtype)

@@ -80,7 +80,7 @@ def test_sketches_leave_the_seeds_as_they_are(rank, noise, scale, offset, metric
     X[::101, 7] = np.nan
     problem = prepare(as_table(X), k, Options(metric=metric))
     problem.screen.reserve_cache(int(n * cached_share) * 4 * problem.screen.words)
-    draws, seeder = rng.random(1 + (k - 1) * trials), kernels.Seeder(problem.screen, k, trials)
+    draws, seeder = rng.random(1 + (k - 1) * trials), problem.seeder(k, trials)
     assert_array_equal(seeder.run(draws), plain_euclidean_seeds(problem, k, draws, trials))
     assert seeder.uses_sketches
 

@@ -10,7 +10,7 @@ from ..model import Absent, Answer, Call, Entry, Options, Problem, Table
 
 CHOOSING_SETS = ["s1", "s2", "s3", "s4", "a1", "a2", "a3"]
 SILHOUETTE_SETS = ["s1", "letter", "dna_binary"]
-BLOBS = [(5000, 16, 10), (3000, 256, 10)]  # rows, columns and clusters
+BLOBS = [(5000, 16, 10), (3000, 256, 10), (6000, 784, 10)]  # rows, columns and clusters
 KS_BELOW, KS_ABOVE = 9, 5
 OWN_FITS = "each contestant makes its own fits and its own choice"
 

@@ -37,7 +37,7 @@ cdef class Gains:
     cdef float* clearance  # by seed: rows within this of it are nearer to it than to any candidate
     cdef float* seed_codes
     cdef Targets candidates
-    cdef Sketcher sketcher  # None unless the shape suits one
+    cdef Sketcher sketcher  # None unless the plan allows for one
     cdef bint sifts  # whether its sketches shorten the lists
     cdef float* candidate_sketches
     cdef float* packs
@@ -49,7 +49,9 @@ cdef class Gains:
     cdef GainWorkspace* workspaces
     cdef Arena arena
 
-    def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Py_ssize_t block_rows, bint alone):
+    def __init__(
+        self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Py_ssize_t block_rows, bint alone, bint sketched
+    ):
         cdef Arena arena = Arena()
         self.screen, self.data, self.trials, self.arena = screen, screen.data, trials, arena
         self.block_rows, self.blocks = block_rows, ceil_div(self.data.n, block_rows)
@@ -67,7 +69,7 @@ cdef class Gains:
         for thread in range(self.data.threads):
             self.workspaces[thread].scorer = screen.new_scorer(block_rows, arena)
             self.workspaces[thread].sums = <Floats*>arena.empty(2 * trials, sizeof(Floats))
-        if sketch_bytes(screen, k):
+        if sketched:
             self.sketcher = Sketcher(screen)
             self.candidate_sketches = self.sketcher.new_targets(trials, arena)
         elif k >= PACKED_MIN_SEEDS and screen.gains_by_packs(trials):

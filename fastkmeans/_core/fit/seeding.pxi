@@ -30,15 +30,15 @@ cdef class Seeder:
     cdef Buffers points, lists
     cdef Arena arena
 
-    def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Dataset core=None, bint alone=True):
-        """Only the rows that count in `core`, by default the screen's dataset, have a say.
+    def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Dataset core, bint sketched, bint alone):
+        """Only the rows that count in `core` have a say. `sketched` needs a shape that has `sketch_bytes`.
 
         `alone` says that no other thread is using the screen, whose cache must otherwise be full.
         """
         cdef Dataset data = screen.data
         cdef Arena arena = Arena()
         self.screen, self.data, self.trials, self.arena = screen, data, trials, arena
-        self.core = data if core is None else core
+        self.core = core
         # Blocks depend on the shape alone, so the sums over them do too.
         cdef Py_ssize_t rows = min(<Py_ssize_t>SEED_BLOCK_ROWS, SEED_BLOCK_WORDS // screen.words + 1, data.n)
         self.block_rows = round_up(min(rows, max(<Py_ssize_t>SMALLEST_SEED_BLOCK, data.n // SEED_BLOCKS)), PACK)
@@ -46,7 +46,7 @@ cdef class Seeder:
         self.seeds = np.empty(k, np.intp)
         self.seed_rows = <Py_ssize_t*>address_of(self.seeds)
         self.potential = Potential(data, self.block_rows, arena)
-        self.gains = Gains(screen, k, trials, self.block_rows, alone)
+        self.gains = Gains(screen, k, trials, self.block_rows, alone, sketched)
         self.rivals = <uint8_t*>arena.empty(trials, 1)
         self.remaining = <double*>arena.empty(self.blocks * trials, sizeof(double))
         self.candidates = <Py_ssize_t*>arena.empty(trials, sizeof(Py_ssize_t))

@@ -244,7 +244,8 @@ cdef class Trimmer:
             if is_beyond != (roles[row] == LABELLED):
                 floors[row] = round_below(-doubtful[i].first * scale) if is_beyond else NOT_TRIMMED
                 roles[row], listed[moved] = LABELLED if is_beyond else COUNTED, row
-                sources[row], targets[row] = block.labels[row] if is_beyond else -1, -1 if is_beyond else block.labels[row]
+                sources[row] = block.labels[row] if is_beyond else -1
+                targets[row] = -1 if is_beyond else block.labels[row]
                 moved += 1
             i += 1
         self.partition.transfer(RowList(block.start, listed, moved), sources, targets, thread)

@@ -26,7 +26,8 @@ def sketch_bytes(Screen screen, Py_ssize_t k):
 cdef class Sketcher:
     cdef Screen screen
     cdef Targets axes  # as codes without a size, whose scores are plain dot products
-    cdef Form form
+    cdef Shape shape
+    cdef Margins margins
     cdef float* packs  # of all the rows, after `sketch_rows`
     cdef Scorer* scorers  # by thread, during it
     cdef Arena arena
@@ -48,19 +49,17 @@ cdef class Sketcher:
         # The length left out is the root of a difference, which magnifies its rounding.
         cdef Margins coded = screen.form.margins
         cdef float error = coded.relative + sqrt(coded.cancellation + 4 * SKETCH_WORDS * ROUNDING)
-        self.form = Form(Shape(SKETCH_WORDS - 1, SKETCH_WORDS, 2, 0, 0), Margins(2, error, 0, 3 * error, 0, True), 0)
+        self.margins = Margins(2, error, 0, 3 * error, 0, True)
+        self.shape = Shape(SKETCH_WORDS - 1, SKETCH_WORDS, 2, 0, 0)
 
     cdef void sketch_pack(self, Scorer* scorer, float* out) noexcept nogil:
         """Write out[word][row] for a pack that was loaded for SKETCH_AXES targets, and use it up."""
         cdef float* sizes = scorer.pack_room + self.screen.form.shape.columns * PACK
-        cdef const Form* form = scorer.form
         cdef Py_ssize_t half, axis
         cdef Floats rest, position
         memcpy(out + (SKETCH_WORDS - 1) * PACK, sizes, PACK * sizeof(float))
         memset(sizes, 0, PACK * sizeof(float))
-        scorer.form = &self.screen.form
         self.screen.score(scorer, &self.axes, 0, SKETCH_AXES)
-        scorer.form = form
         for half from 0 <= half < PACK by FLOATS:
             rest = load_floats(out + (SKETCH_WORDS - 1) * PACK + half)
             for axis in range(SKETCH_AXES):
@@ -119,13 +118,13 @@ cdef class Sketcher:
         least[0] = least[1] = floats(INFINITY)
         for first from 0 <= first < count by SCORE_CHUNK:
             chunk = min(count - first, <Py_ssize_t>SCORE_CHUNK)
-            score_pack[Squares, float](NULL, pack, targets + first * SKETCH_WORDS, chunk, &self.form.shape, scores)
+            score_pack[Squares, float](NULL, pack, targets + first * SKETCH_WORDS, chunk, &self.shape, scores)
             for target in range(chunk):
                 for half in range(PACK_VECTORS):
                     least[half] = least[half].min(load_floats(scores + target * PACK + half * FLOATS))
         for half in range(PACK_VECTORS):
-            slack = slack_for(&self.form.margins, load_floats(pack + (SKETCH_WORDS - 1) * PACK + half * FLOATS))
-            lower_bound(&self.form.margins, &slack, least[half]).store(out + half * FLOATS)
+            slack = slack_for(&self.margins, load_floats(pack + (SKETCH_WORDS - 1) * PACK + half * FLOATS))
+            lower_bound(&self.margins, &slack, least[half]).store(out + half * FLOATS)
 
 
 cdef void sketch_task(void* sketcher, Py_ssize_t task, int thread) noexcept nogil:
