@@ -15,6 +15,7 @@ from fastkmeans import DroppedRowsWarning, MiniBatchKMeans
 B = np.array([[0.0], [1], [10], [11]])
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.8."), reason="1.9 changed how batches are drawn")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     "arguments",
