@@ -11,7 +11,6 @@ from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import fastkmeans
-from fastkmeans._core import kernels
 from fastkmeans._fit import Options, prepare
 from fastkmeans._input import as_table
 
@@ -105,9 +104,12 @@ def test_an_even_split_gives_numpys_midpoint(n):
 
 @pytest.mark.parametrize("decimals", [0, 1, 3, 12])
 @pytest.mark.parametrize(("metric", "oracle"), [("cityblock", median), ("hamming", mode)])
-def test_warm_starts_stay_exact(metric, oracle, decimals):
+@pytest.mark.parametrize("weight", [None, 2])  # weighted medians get no bins
+def test_warm_starts_stay_exact(metric, oracle, decimals, weight):
     X = np.random.default_rng(2).gamma(2, 3, (60_000, 3)).round(decimals)
-    result = fastkmeans.kmeans(X, 3, metric=metric, init=X[:3], tol=0, max_iter=12, history=True)
+    result = fastkmeans.kmeans(
+        X, 3, metric=metric, init=X[:3], sample_weight=weight, tol=0, max_iter=12, history=True
+    )
     for before, after in zip(result.history, result.history[1:], strict=False):
         labels, _ = fastkmeans.assign(X, before.centers, metric=metric)
         for cluster, center in enumerate(after.centers):
@@ -115,17 +117,20 @@ def test_warm_starts_stay_exact(metric, oracle, decimals):
             assert_array_equal(center, [oracle(x, np.ones(len(x))) for x in rows.T])
 
 
-def assert_binned_medians(X, k, **options):
+def follow_binned_medians(X, k, **options):
+    """Check each median while the centres are shaken, and return the share of rows that were left to sweeps."""
     problem = prepare(as_table(X), k, Options(metric="cityblock", **options))
-    partition = problem.partition(X[1 : 1 + k].astype(float))
-    assert isinstance(partition.rule, kernels.BinnedMedian)
-    for _ in range(5):
+    partition, rounds = problem.partition(X[1 : 1 + k].astype(float)), 6
+    for turn in range(rounds):
+        if turn % 2:
+            partition.move_centers(np.arange(k), X[turn : turn + k].astype(float))
         partition.assign()
         labels = partition.tally().labels
         partition.update()
         for cluster in np.unique(labels[labels >= 0]):
             expected = np.median(X[labels == cluster].astype(float), axis=0)
             assert_array_equal(partition.centers()[cluster], expected.astype(partition.centers().dtype))
+    return partition.rule.swept / (rounds * np.count_nonzero(labels >= 0))
 
 
 @pytest.mark.parametrize("stored", [np.float64, np.float32, ">f8", np.int16, "columns"])
@@ -134,7 +139,7 @@ def assert_binned_medians(X, k, **options):
 def test_binned_medians_follow_their_members(stored, d, k, n_threads):
     X = np.random.default_rng(d).normal(0, 300, (36_001, d))
     X = np.asfortranarray(X) if stored == "columns" else X.astype(stored)
-    assert_binned_medians(X, k, n_threads=n_threads)
+    assert follow_binned_medians(X, k, n_threads=n_threads) < 0.6
 
 
 @pytest.mark.parametrize("n", [LARGE, LARGE + 1])
@@ -144,7 +149,8 @@ def test_binned_medians_of_awkward_columns(n, trim):
     X[:, 5:7] /= np.ptp(X[:, 5:7], axis=0)
     X[::37, 3] = np.nan
     # Among ordinary columns, the crowded bins of the awkward ones do not make the rule give up.
-    assert_binned_medians(np.c_[X, np.random.default_rng(0).normal(size=(n, 60))], 3, trim=trim, n_threads=2)
+    X = np.c_[X, np.random.default_rng(0).normal(size=(n, 60))]
+    assert follow_binned_medians(X, 3, trim=trim, n_threads=2) < 0.6
 
 
 @pytest.mark.parametrize("size", [1e-320, 1, 1e305])
@@ -153,7 +159,7 @@ def test_clusters_that_crowd_one_bin_get_exact_medians_too(size, crowded_share):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(LARGE, 2))
     X[2 : int(crowded_share * LARGE)] = 3 + 1e-6 * X[2 : int(crowded_share * LARGE)]
-    assert_binned_medians(X * size, 2, n_threads=2)
+    assert follow_binned_medians(X * size, 2, n_threads=2) > 0.4
 
 
 @pytest.mark.parametrize("n", [SMALL, LARGE])

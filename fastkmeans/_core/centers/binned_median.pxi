@@ -8,8 +8,11 @@ cdef enum:
     BINS = 256
     NO_BIN = BINS - 1  # no value has it
     BIN_SAMPLE_ROWS = 256  # the bins span their range, which affects speed and not answers
+    BIN_SAMPLE_TAIL = 4  # the range ends at this rank from either side, so that no long tail stretches it
     VALUES_PER_FINALIST = 16  # with more finalists, a sweep is as quick
     MOST_CLUSTERS_ACROSS = 6  # a column; with more, each lies in so few bins that it has too many
+    MOST_HISTOGRAMS = 1024  # more do not stay in cache
+    SWEEPS_BEFORE_BINS = 2  # over all the rows; a fit that ends sooner would not repay the bins
     MIDDLE_TASK_COLUMNS = 16
     PENDING_HITS = 64  # are fetched from X together
 
@@ -34,7 +37,9 @@ cdef struct Hits:
 def binned_median_bytes(Dataset data, Py_ssize_t k):
     """What `BinnedMedian` adds for each row, or 0 if it would not pay."""
     cdef Py_ssize_t tables = data.threads * BINS * (k * sizeof(uint32_t) + sizeof(Extent))  # for each column
-    if data.weights != NULL or not tables <= data.n <= UINT32_MAX or pow(k, 1.0 / data.d) > MOST_CLUSTERS_ACROSS:
+    if data.weights != NULL or not tables <= data.n <= UINT32_MAX:
+        return 0
+    if k * data.d > MOST_HISTOGRAMS or pow(k, 1.0 / data.d) > MOST_CLUSTERS_ACROSS:
         return 0
     return data.d * (1 + <double>tables / data.n + <double>sizeof(double) / VALUES_PER_FINALIST) + sizeof(int32_t)
 
@@ -57,15 +62,20 @@ cdef class BinnedMedian(CenterRule):
     cdef Py_ssize_t* cursors  # [share][cluster][column]: where the next finalist goes
     cdef double* finalists
     cdef uint8_t* declined  # by cluster: whether it is left to a sweep
-    cdef Median sweeper  # None until one is
+    cdef Median sweeper
+    cdef readonly Py_ssize_t swept  # rows that it was given, in all
     cdef Buffers points
     cdef Arena arena
 
     def __init__(self, Dataset data, Py_ssize_t k):
         CenterRule.__init__(self, data, k)
-        self.arena = Arena()
-        cdef Py_ssize_t d = data.d
-        self.pays, self.shares, self.stride = True, data.threads, round_up(d, COMPARED_BYTES)
+        self.sweeper, self.arena, self.pays = Median(data, k), Arena(), True
+        self.declined = <uint8_t*>self.arena.empty(k, 1)
+
+    cdef int set_up_bins(self) except -1:
+        cdef Dataset data = self.data
+        cdef Py_ssize_t d = data.d, k = self.k
+        self.shares, self.stride = data.threads, round_up(d, COMPARED_BYTES)
         self.room = data.n * d // VALUES_PER_FINALIST
         self.bins = <uint8_t*>self.arena.empty(data.n, d)
         self.counts = <uint32_t*>self.arena.empty(self.shares * k * d * BINS, sizeof(uint32_t))
@@ -74,28 +84,31 @@ cdef class BinnedMedian(CenterRule):
         self.wanted = <uint8_t*>self.arena.empty(2 * k, self.stride)
         self.cursors = <Py_ssize_t*>self.arena.empty(self.shares * k * d, sizeof(Py_ssize_t))
         self.finalists = <double*>self.arena.empty(self.room, sizeof(double))
-        self.declined = <uint8_t*>self.arena.empty(k, 1)
         self.filed = <int32_t*>self.arena.empty(data.n, sizeof(int32_t))
         self.points = self.arena.buffers(data.threads, (data.batch + 1) * data.width)
+        self.lows = <double*>self.arena.empty(data.width, sizeof(double))
+        self.scales = <double*>self.arena.empty(data.width, sizeof(double))
         self.place_bins()
-        parallel_for(clear_bins_task, <void*>self, self.shares, data.threads)
+        return parallel_for(clear_bins_task, <void*>self, self.shares, data.threads)
 
-    cdef int place_bins(self) except -1:
-        cdef Py_ssize_t i, j, row, width = self.data.width
-        cdef double* x = self.points.start
-        cdef double* lows = <double*>self.arena.empty(width, sizeof(double))
-        cdef double* highs = <double*>self.arena.empty(width, sizeof(double))
-        for j in range(width):
-            lows[j] = highs[j] = self.data.origin[j]
-        for i in range(BIN_SAMPLE_ROWS):
-            row = self.data.spread_row(i)
-            self.data.rows.read(row, x)
-            for j in range(width if self.data.roles[row] == COUNTED else 0):
-                lows[j], highs[j] = min(lows[j], x[j]), max(highs[j], x[j])
-        self.lows, self.scales = lows, highs
-        for j in range(width):
-            self.scales[j] = NO_BIN / max(highs[j] - lows[j], DBL_MIN)
-        return 0
+    cdef void place_bins(self) noexcept nogil:
+        cdef Doubles[BIN_SAMPLE_TAIL] lows, highs
+        cdef Doubles low, high
+        cdef double[DOUBLES] values
+        cdef Py_ssize_t i, j, rank, row, d = self.data.d
+        for j from 0 <= j < d by DOUBLES:
+            for rank in range(BIN_SAMPLE_TAIL):
+                lows[rank] = highs[rank] = load_doubles(self.data.origin + j)
+            for i in range(BIN_SAMPLE_ROWS):
+                row = self.data.spread_row(i)
+                self.data.rows.read_columns(row, j, min(d - j, <Py_ssize_t>DOUBLES), values)
+                low = high = load_doubles(values)
+                for rank in range(BIN_SAMPLE_TAIL if self.data.roles[row] == COUNTED else 0):
+                    lows[rank], low = lows[rank].min(low), lows[rank].max(low)
+                    highs[rank], high = highs[rank].max(high), highs[rank].min(high)
+            low, high = lows[BIN_SAMPLE_TAIL - 1], highs[BIN_SAMPLE_TAIL - 1]
+            low.store(self.lows + j)
+            (doubles(NO_BIN) / (high - low).max(doubles(DBL_MIN))).store(self.scales + j)
 
     cdef inline Py_ssize_t share_start(self, Py_ssize_t share) noexcept nogil:
         return self.data.n * share // self.shares
@@ -112,18 +125,29 @@ cdef class BinnedMedian(CenterRule):
 
     cdef int prepare(self, const Clusters* clusters) except -1:
         cdef Clusters rest = clusters[0]
-        cdef Py_ssize_t tasks = ceil_div(self.k * self.data.d, MIDDLE_TASK_COLUMNS)
+        cdef Py_ssize_t cluster, swept = 0
+        cdef bint by_bins = self.pays and self.swept >= SWEEPS_BEFORE_BINS * self.data.counted
         self.clusters, rest.changed = clusters, self.declined
-        if self.pays:
-            memset(self.wanted, NO_BIN, 2 * self.k * self.stride)
-            parallel_for(count_bins_task, <void*>self, self.shares, self.data.threads)
-            parallel_for(locate_middles_task, <void*>self, tasks, self.data.threads)
-            if self.admit_clusters():
-                parallel_for(read_finalists_task, <void*>self, self.shares, self.data.threads)
-                parallel_for(select_middles_task, <void*>self, tasks, self.data.threads)
-        else:
-            memcpy(self.declined, clusters.changed, self.k)
-        return 0 if self.sweeper is None else self.sweeper.prepare(&rest)
+        memcpy(self.declined, clusters.changed, self.k)
+        if by_bins:
+            self.find_medians()
+        for cluster in range(self.k):
+            swept += clusters.sizes[cluster] * self.declined[cluster]
+        self.swept += swept
+        self.pays &= not by_bins or 2 * swept < self.data.counted
+        return self.sweeper.prepare(&rest)
+
+    cdef int find_medians(self) except -1:
+        cdef Py_ssize_t tasks = ceil_div(self.k * self.data.d, MIDDLE_TASK_COLUMNS)
+        if self.bins == NULL:
+            self.set_up_bins()
+        memset(self.wanted, NO_BIN, 2 * self.k * self.stride)
+        parallel_for(count_bins_task, <void*>self, self.shares, self.data.threads)
+        parallel_for(locate_middles_task, <void*>self, tasks, self.data.threads)
+        if self.admit_clusters():
+            parallel_for(read_finalists_task, <void*>self, self.shares, self.data.threads)
+            parallel_for(select_middles_task, <void*>self, tasks, self.data.threads)
+        return 0
 
     cdef bint place(self, const Clusters* clusters, Py_ssize_t cluster, double* center, int thread) noexcept nogil:
         cdef Py_ssize_t j
@@ -173,6 +197,7 @@ cdef class BinnedMedian(CenterRule):
                 x, bins = points + i * width, self.bins + (rows.start + rows.offsets[i]) * d
                 for j from 0 <= j < d by DOUBLES:
                     place = (load_doubles(x + j) - load_doubles(self.lows + j)) * load_doubles(self.scales + j)
+                    place = place + doubles(1 - DBL_EPSILON)  # rounding up gives a column's zeros a bin of their own
                     place.max(doubles(0)).min(doubles(NO_BIN - 1)).store_as(found + j)
                 for j in range(d):
                     extent, bins[j] = extents + j * BINS + found[j], found[j]
@@ -227,9 +252,9 @@ cdef class BinnedMedian(CenterRule):
             low, high = min(low, self.extents[at].low), max(high, self.extents[at].high)
         return low if low == high else NAN
 
-    cdef Py_ssize_t admit_clusters(self) except -1:
+    cdef Py_ssize_t admit_clusters(self) noexcept:
         """Give clusters room for their finalists while it lasts, and return how many those are."""
-        cdef Py_ssize_t cluster, j, needed, used = 0, swept = 0, d = self.data.d
+        cdef Py_ssize_t cluster, j, needed, used = 0, d = self.data.d
         for cluster in range(self.k):
             needed = 0
             for j in range(d if self.clusters.changed[cluster] else 0):
@@ -238,12 +263,8 @@ cdef class BinnedMedian(CenterRule):
             self.declined[cluster] = used + needed > self.room
             if self.declined[cluster]:
                 memset(self.wanted + 2 * cluster * self.stride, NO_BIN, 2 * self.stride)
-                swept += self.clusters.sizes[cluster]
             else:
                 used += needed
-        if swept and self.sweeper is None:
-            self.sweeper = Median(self.data, self.k)
-        self.pays = 2 * swept < self.data.counted
         return used
 
     cdef void read_finalists(self, Py_ssize_t share) noexcept nogil:
