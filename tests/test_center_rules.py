@@ -118,7 +118,7 @@ def test_warm_starts_stay_exact(metric, oracle, decimals, weight):
 
 
 def follow_binned_medians(X, k, **options):
-    """Check each median while the centres are shaken, and return the share of rows that were left to sweeps."""
+    """Check each median while the centres are shaken, and return the share of rows left to sweeps."""
     problem = prepare(as_table(X), k, Options(metric="cityblock", **options))
     partition, rounds = problem.partition(X[1 : 1 + k].astype(float)), 6
     for turn in range(rounds):
