@@ -1,5 +1,7 @@
 """fastkmeans.vq against scipy.cluster.vq."""
 
+import pickle
+
 import numpy as np
 import oracle
 import pytest
@@ -7,6 +9,7 @@ from scipy import sparse
 from scipy.cluster import vq as scipy_vq
 
 from fastkmeans import vq
+from fastkmeans._core import kernels
 
 B = np.array([0.0, 1, 10, 11])
 shapes = pytest.mark.parametrize("shape", [(200,), (200, 1), (300, 3), (300, 20), (12, 30)], ids=str)
@@ -137,3 +140,22 @@ def test_a_wide_code_book_is_checked_to_its_last_value():
 def test_a_fractional_k_is_rounded_down_with_a_warning():
     with pytest.warns(UserWarning, match="not an integer"):
         assert len(vq.kmeans2(B, 2.5, minit="++", rng=0)[0]) == 2
+
+
+@pytest.mark.parametrize("stored", ["f4", "f8"])
+def test_only_clean_matrices_skip_the_checks(stored):
+    X = pickle.loads(pickle.dumps(np.ones((5, 3), stored)))  # its dtype is no longer NumPy's own object
+    assert kernels.matching_rows(X, np.ones((2, 3), stored))
+    other = "f4" if stored == "f8" else "f8"
+    for codes in (
+        X.astype(other),
+        X.astype(int),
+        X[:0],
+        X[0],
+        X[:, :2],
+        X * np.nan,
+        X.tolist(),
+        np.ma.array(X),
+    ):
+        assert kernels.matching_rows(X, codes) is None
+    assert kernels.matching_rows(X[:, :0], X[:, :0]) is None

@@ -24,8 +24,7 @@ cdef enum:
     ARENA_CHUNK = 32768  # small requests share one allocation, which matters to microsecond fits
 
 # Small calls notice looking these up.
-cdef object ndarray = np.ndarray, empty_array = np.empty
-cdef object INT32 = np.dtype(np.int32), FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
+cdef object ndarray = np.ndarray, empty_array = np.empty, INT32 = np.dtype(np.int32)
 
 
 # One float64 buffer for each thread, on cache lines of its own.

@@ -118,9 +118,12 @@ cdef class Rows:
         cdef bint dense = isinstance(X, ndarray)
         array = X if dense else X.data
         dtype = array.dtype
-        self.n, self.d = X.shape
-        self.width = round_up(self.d, DOUBLES)
         PyObject_GetBuffer(array, &self.values, PyBUF_STRIDES)
+        if self.values.ndim == 2:  # small calls notice making a tuple
+            self.n, self.d = self.values.shape[0], self.values.shape[1]
+        else:
+            self.n, self.d = X.shape
+        self.width = round_up(self.d, DOUBLES)
         self.data = <const char*>self.values.buf
         self.nbytes = self.values.len
         self.swapped = not dtype.isnative

@@ -57,10 +57,11 @@ def matching_rows(obs, codes):
     """Both as `Rows`, if they are plain matrices of one float type and width and the codes are finite."""
     if type(obs) is not ndarray or type(codes) is not ndarray:
         return None
-    dtype = obs.dtype
-    if dtype is not codes.dtype or not (dtype is FLOAT64 or dtype is FLOAT32) or not obs.ndim == 2 == codes.ndim:
+    if not (obs.dtype.kind == "f" == codes.dtype.kind and obs.ndim == 2 == codes.ndim):
         return None
     cdef Rows rows = Rows(obs), centers = Rows(codes)
+    if rows.value_type != centers.value_type or rows.value_type not in (PACKED_FLOAT64, PACKED_FLOAT32):
+        return None
     return (rows, centers) if rows.n and centers.n and 0 < rows.d == centers.d and all_finite(centers) else None
 
 
