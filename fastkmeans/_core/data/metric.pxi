@@ -94,21 +94,24 @@ cdef class Metric:
     cdef void normalize_batch(self, double* rows, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i, whole = count - count % DOUBLES
         for i from 0 <= i < whole by DOUBLES:
-            self.normalize_lanes(rows + i * self.width, DOUBLES)
+            if self.d <= DOUBLES:  # compiled apart, since the loops would cost more than their work
+                self.normalize_lanes(rows + i * DOUBLES, DOUBLES, DOUBLES)
+            else:
+                self.normalize_lanes(rows + i * self.width, DOUBLES, self.width)
         for i in range(whole, count):
-            self.normalize_lanes(rows + i * self.width, 1)
+            self.normalize_lanes(rows + i * self.width, 1, self.width)
 
-    cdef inline void normalize_lanes(self, double* rows, int count) noexcept nogil:
+    cdef inline void normalize_lanes(self, double* rows, int count, Py_ssize_t width) noexcept nogil:
         """Normalize one row, or DOUBLES of them, which share their divisions and roots. Both round alike."""
         cdef Doubles[DOUBLES] parts
         cdef double[DOUBLES] means, factors
-        cdef Py_ssize_t i, d = self.d, width = self.width
+        cdef Py_ssize_t i, d = self.d
         if self.direction == CENTERED_UNIT:
             for i in range(count):
-                parts[i] = sum_about_first(rows + i * width, d)
+                parts[i] = sum_about_first(rows + i * width, d, width)
             (sum_each(parts, count) / doubles(d)).store(means)
             for i in range(count):
-                parts[i] = remove_mean(rows + i * width, d, means[i])
+                parts[i] = remove_mean(rows + i * width, d, width, means[i])
         else:
             for i in range(count):
                 parts[i] = products(rows + i * width, rows + i * width, width)
@@ -134,20 +137,20 @@ cdef inline Doubles sum_each(Doubles* parts, int count) noexcept nogil:
     return doubles(parts[0].sum()) if count == 1 else Vec[double].sums(parts)
 
 
-cdef inline Doubles sum_about_first(const double* x, Py_ssize_t d) noexcept nogil:
+cdef inline Doubles sum_about_first(const double* x, Py_ssize_t d, Py_ssize_t width) noexcept nogil:
     """By lane. Taking off the first value makes a constant row exactly zero and removes any offset."""
     cdef Doubles first = doubles(x[0]), total = doubles(0), other = doubles(0)
-    cdef Py_ssize_t j, last = round_up(d, DOUBLES) - DOUBLES
+    cdef Py_ssize_t j, last = width - DOUBLES
     for j from 0 <= j < last by DOUBLES:
         total, other = other, total + (load_doubles(x + j) - first)
     return total + other + (load_doubles(x + last) - first).keep(Vec[double].first(d - last))
 
 
-cdef inline Doubles remove_mean(double* x, Py_ssize_t d, double mean_about_first) noexcept nogil:
+cdef inline Doubles remove_mean(double* x, Py_ssize_t d, Py_ssize_t width, double mean_about_first) noexcept nogil:
     """Centre a row. The lanes of the result add up to its squared length."""
     cdef Doubles value, first = doubles(x[0]), mean = doubles(mean_about_first)
     cdef Doubles total = doubles(0), other = doubles(0)
-    cdef Py_ssize_t j, last = round_up(d, DOUBLES) - DOUBLES
+    cdef Py_ssize_t j, last = width - DOUBLES
     for j from 0 <= j < last by DOUBLES:
         value = load_doubles(x + j) - first - mean
         value.store(x + j)
