@@ -72,6 +72,9 @@ cdef class Metric:
     cdef inline double reported_distance(self, const double* x, const double* center) noexcept nogil:
         return self.total(x, center) * self.cost_per_total if self.reports_cost() else self.distance(x, center)
 
+    cdef inline double reported_given(self, double distance, const double* x, const double* center) noexcept nogil:
+        return self.reported_distance(x, center) if self.reports_cost() else distance
+
     cdef double rescaled_distance(self, const double* x, const double* center) noexcept nogil:
         """The distance where powers of the differences leave float64's range."""
         cdef double largest = fold_pair(<Largest*>NULL, x, center, self.factors, self.d, 1)

@@ -72,14 +72,15 @@ cdef pick_entries(Picking job, X, picks, int threads):
     """SciPy's own indexing takes longer than learning from the batch."""
     cdef Py_ssize_t i, total = 0
     shape = job.count, job.rows.d
-    for i in range(job.count):
-        total += job.rows.entries(job.picks[i]).count
     if job.rows.entry_count <= CACHED_ENTRIES:
+        for i in range(job.count):
+            total += job.rows.entries(job.picks[i]).count
         return PickedEntries(X.data, X.indices, (X.indptr[picks], X.indptr[1:][picks], total), shape, X.dtype)
     offsets = np.zeros(job.count + 1, np.int64)
     job.starts = <int64_t*>address_of(offsets)
     for i in range(job.count):
-        job.starts[i + 1] = job.starts[i] + job.rows.entries(job.picks[i]).count
+        total += job.rows.entries(job.picks[i]).count
+        job.starts[i + 1] = total
     values, columns = np.empty(total, X.dtype), np.empty(total, X.indices.dtype)
     job.out, job.columns_out = <char*>address_of(values), <char*>address_of(columns)
     job.task_rows = ceil_div(PICK_TASK_BYTES * job.count, values.nbytes + columns.nbytes + 1)

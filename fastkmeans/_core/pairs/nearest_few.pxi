@@ -32,9 +32,7 @@ cdef class FewCenters:
                 distance = self.pairs.metric.distance(space.point, space.target_point)
                 if not distance >= best:
                     self.labels[row], best = center, distance
-                    reported = distance
-                    if self.pairs.metric.reports_cost():
-                        reported = self.pairs.metric.reported_distance(space.point, space.target_point)
+                    reported = self.pairs.metric.reported_given(distance, space.point, space.target_point)
         if self.distances != NULL:
             self.distances[row] = reported
         return self.labels[row] < 0

@@ -81,7 +81,7 @@ cdef class Labelling:
                     if not distance >= best:
                         self.labels[row], best = center, distance
                         if self.distances != NULL:
-                            self.distances[row] = metric.reported_distance(x, point)
+                            self.distances[row] = metric.reported_given(distance, x, point)
                 if self.labels[row] < 0:
                     unusable += 1
                     if self.distances != NULL:
