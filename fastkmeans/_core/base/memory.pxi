@@ -117,6 +117,12 @@ cdef class Arena:
     cdef void* zeros(self, Py_ssize_t count, Py_ssize_t item_size) except NULL:
         return memset(self.empty(count, item_size), 0, count * item_size + CACHE_LINE)
 
-    cdef Buffers buffers(self, int threads, Py_ssize_t count) except *:
+    cdef Buffers scratch(self, int threads, Py_ssize_t count) except *:
+        """Not zeroed, so that pages which go unused cost nothing, and each thread is the first to touch its own."""
         cdef Py_ssize_t stride = round_up(count, CACHE_LINE // sizeof(double)) + 4 * CACHE_LINE // sizeof(double)
-        return Buffers(<double*>self.zeros(threads * stride, sizeof(double)), stride)
+        return Buffers(<double*>self.empty(threads * stride, sizeof(double)), stride)
+
+    cdef Buffers buffers(self, int threads, Py_ssize_t count) except *:
+        cdef Buffers buffers = self.scratch(threads, count)
+        memset(buffers.start, 0, threads * buffers.stride * sizeof(double) + CACHE_LINE)
+        return buffers

@@ -139,6 +139,7 @@ cdef class RunningMeans:
         cdef Entries entries
         cdef double share
         for i in range(count):
+            self.batch.prefetch_entries(members[min(i + ENTRIES_AHEAD, count - 1)])
             share = self.weight(members[i]) / weight
             if self.metric.direction != AS_GIVEN:
                 share *= sparse_factor(self.batch, self.metric, members[i])

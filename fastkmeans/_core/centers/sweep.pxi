@@ -63,9 +63,7 @@ cdef class SweepingRule(CenterRule):
         return 0
 
     cdef Buffers scratch(self, Py_ssize_t count) except *:
-        """Like `Arena.buffers` but not zeroed, so that pages which go unused cost nothing."""
-        cdef Py_ssize_t stride = round_up(count, CACHE_LINE) + CACHE_LINE
-        return Buffers(<double*>self.arena.empty(self.data.threads * stride, sizeof(double)), stride)
+        return self.arena.scratch(self.data.threads, round_up(count, CACHE_LINE) + CACHE_LINE)
 
     cdef void begin(self, Job* job) noexcept nogil:
         """Set up a job's state."""

@@ -7,7 +7,6 @@ PickedEntries = namedtuple("PickedEntries", "data indices spans shape dtype")
 
 cdef enum:
     PICK_TASK_BYTES = 131072
-    PICK_AHEAD = 4  # sparse rows
     CACHED_ENTRIES = 1 << 19  # a matrix with no more stays in cache, so its rows are left where they are
 
 
@@ -33,9 +32,7 @@ cdef class Picking:
         cdef Py_ssize_t i, value_size = self.rows.values.itemsize, index_size = self.rows.indices.itemsize
         cdef Entries entries
         for i in range(task * self.task_rows, min((task + 1) * self.task_rows, self.count)):
-            entries = self.rows.entries(self.picks[min(i + PICK_AHEAD, self.count - 1)])
-            prefetch_bytes(entries.values, min(entries.count * value_size, PREFETCH_BYTES))
-            prefetch_bytes(entries.columns, min(entries.count * index_size, PREFETCH_BYTES))
+            self.rows.prefetch_entries(self.picks[min(i + ENTRIES_AHEAD, self.count - 1)])
             entries = self.rows.entries(self.picks[i])
             memcpy(self.out + self.starts[i] * value_size, entries.values, entries.count * value_size)
             memcpy(self.columns_out + self.starts[i] * index_size, entries.columns, entries.count * index_size)

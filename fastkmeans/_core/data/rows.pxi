@@ -30,6 +30,7 @@ cdef enum:
     # Rows are read in batches that stay in L1. Each stage then has independent rows to overlap.
     BATCH_ROWS = 64
     BATCH_VALUES = 2048
+    ENTRIES_AHEAD = 4  # how far down a list of sparse rows to prefetch
 
 cdef Py_ssize_t PREFETCH_BYTES = 4096  # the processor itself follows a longer run
 
@@ -268,6 +269,11 @@ cdef class Rows:
         """Start fetching a row that is about to be read out of sequence."""
         if self.prefetch_size:
             prefetch_bytes(self.data + row * self.row_stride, self.prefetch_size)
+
+    cdef inline void prefetch_entries(self, Py_ssize_t row) noexcept nogil:
+        cdef Entries entries = self.entries(row)
+        prefetch_bytes(entries.values, min(entries.count * self.values.itemsize, PREFETCH_BYTES))
+        prefetch_bytes(entries.columns, min(entries.count * self.indices.itemsize, PREFETCH_BYTES))
 
     cdef inline Entries entries(self, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t first = read_index(&self.starts, row)

@@ -1,5 +1,8 @@
 # Exact Euclidean arithmetic on one sparse row, at the cost of its entries alone.
 
+cdef enum:
+    SPARSE_TARGETS = 4  # the most that share one walk over a row's entries
+
 # Below this share of the target's own total, a difference of totals has lost too many digits.
 cdef double SPARSE_CANCELLED_SHARE = 2.0 ** -8
 
@@ -54,23 +57,44 @@ cdef inline double factor_given(double total, Entries entries, Metric metric) no
 
 
 cdef double sparse_total(Rows rows, Metric metric, Py_ssize_t row, const double* target) noexcept nogil:
-    """The row's own columns by direct differences, plus the rest of the target. -1 if that is inexact."""
+    cdef double total
+    sparse_totals(rows, metric, row, target, 1, &total)
+    return total
+
+
+cdef inline void sparse_totals(
+    Rows rows, Metric metric, Py_ssize_t row, const double* targets, int count, double* out
+) noexcept nogil:
+    """The row's own columns by direct differences, plus the rest of the target; -1 if that is inexact.
+
+    The targets are a constant number, `rows.width + DOUBLES` apart.
+    """
     cdef double factor = 1 if metric.direction == AS_GIVEN else sparse_factor(rows, metric, row)
-    cdef double difference, center, total = 0, covered = 0, whole = target[rows.width]
+    cdef double difference, center, whole, value
+    cdef double[SPARSE_TARGETS] total, covered
     cdef const double* factors = metric.factors if metric.scaled else NULL
     cdef Entries entries = rows.entries(row)
-    cdef Py_ssize_t i, j, vectored = entries.count // DOUBLES * DOUBLES * (factors == NULL)
-    cdef Doubles centers, differences, totals = doubles(0), covereds = doubles(0)
+    cdef Py_ssize_t i, j, t, stride = rows.width + DOUBLES
+    cdef Py_ssize_t vectored = entries.count // DOUBLES * DOUBLES * (factors == NULL)
+    cdef Doubles values, centers
+    cdef Doubles[SPARSE_TARGETS] totals, covereds
+    for t in range(count):
+        total[t], covered[t], totals[t], covereds[t] = 0, 0, doubles(0), doubles(0)
     for i from 0 <= i < vectored by DOUBLES:
-        centers = gather_columns(target, entries, i)
-        differences = values_from(entries, i) * doubles(factor) - centers
-        totals, covereds = totals + differences * differences, covereds + centers * centers
+        values = values_from(entries, i) * doubles(factor)
+        for t in range(count):
+            centers = gather_columns(targets + t * stride, entries, i)
+            totals[t] = totals[t] + (values - centers) * (values - centers)
+            covereds[t] = covereds[t] + centers * centers
     for i in range(vectored, entries.count):
-        j = column_of(entries, i)
-        center, difference = target[j], value_of(entries, i) * factor - target[j]
-        if factors != NULL:
-            center, difference = center * factors[j], difference * factors[j]
-        total += difference * difference
-        covered += center * center
-    total += totals.sum() + (whole - (covered + covereds.sum()))
-    return total if total >= SPARSE_CANCELLED_SHARE * whole and factor > 0 else -1
+        j, value = column_of(entries, i), value_of(entries, i) * factor
+        for t in range(count):
+            center, difference = targets[t * stride + j], value - targets[t * stride + j]
+            if factors != NULL:
+                center, difference = center * factors[j], difference * factors[j]
+            total[t] += difference * difference
+            covered[t] += center * center
+    for t in range(count):
+        whole = targets[t * stride + rows.width]
+        total[t] += totals[t].sum() + (whole - (covered[t] + covereds[t].sum()))
+        out[t] = total[t] if total[t] >= SPARSE_CANCELLED_SHARE * whole and factor > 0 else -1

@@ -22,31 +22,50 @@ cdef class CenterScan:
     cdef double* reported  # the same distance as users know it
 
     cdef void do_task(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t center, n = self.data.n
+        cdef Py_ssize_t first, n = self.data.n, k = self.centers.n
         if self.parts == 1:
-            self.measure(task, 0, n, thread * n, thread)
-        for center in range(self.centers.n if self.parts > 1 else 0):
-            self.measure(center, n * task // self.parts, n * (task + 1) // self.parts, 0, thread)
+            self.measure(task, 1, 0, n, thread * n, thread)
+        for first from 0 <= first < (k if self.parts > 1 else 0) by SPARSE_TARGETS:
+            self.measure(
+                first, min(k - first, SPARSE_TARGETS), n * task // self.parts, n * (task + 1) // self.parts, 0, thread
+            )
 
     cdef void measure(
-        self, int32_t center, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t offset, int thread
+        self, int32_t first, int count, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t offset, int thread
     ) noexcept nogil:
-        cdef double* target = buffer_of(self.points, thread)
-        cdef double* x = target + self.data.width + DOUBLES
-        cdef Py_ssize_t row
-        cdef double total, limit
-        cdef Keyed entry
-        self.centers.read(center, target)
-        self.data.make_target(target)
+        """Offer some adjacent centres to a range of rows."""
+        cdef Py_ssize_t row, i, stride = self.data.width + DOUBLES
+        cdef double* x = buffer_of(self.points, thread)
+        cdef double* targets = x + stride
+        cdef double[SPARSE_TARGETS] totals
+        for i in range(count):
+            self.centers.read(first + i, targets + i * stride)
+            self.data.make_target(targets + i * stride)
         for row in range(start, stop):
+            self.data.rows.prefetch_entries(min(row + ENTRIES_AHEAD, stop - 1))
+            if count == 1:  # each count is compiled apart, so that the totals stay in registers
+                totals[0] = sparse_total(self.data.rows, self.data.metric, row, targets)
+            elif count == 2:
+                sparse_totals(self.data.rows, self.data.metric, row, targets, 2, totals)
+            elif count == 3:
+                sparse_totals(self.data.rows, self.data.metric, row, targets, 3, totals)
+            else:
+                sparse_totals(self.data.rows, self.data.metric, row, targets, SPARSE_TARGETS, totals)
+            for i in range(count):
+                self.offer(row, offset + row, first + i, totals[i], targets + i * stride, x)
+
+    cdef inline void offer(
+        self, Py_ssize_t row, Py_ssize_t place, int32_t center, double total, const double* target, double* x
+    ) noexcept nogil:
+        cdef double limit = self.best[place].first * (1 + 4 * DBL_EPSILON)
+        if total < 0:
             total = self.data.total(row, target, x)
-            limit = self.best[offset + row].first * (1 + 4 * DBL_EPSILON)
-            if total > limit * limit and self.data.metric.in_range(total):
-                continue
-            entry = Keyed(self.data.distance_given(total, row, target, x), center)
-            if total == total and entry < self.best[offset + row]:
-                self.best[offset + row] = entry
-                self.reported[offset + row] = self.data.reported_given(total, row, target, x)
+        if total > limit * limit and self.data.metric.in_range(total):
+            return
+        cdef Keyed entry = Keyed(self.data.distance_given(total, row, target, x), center)
+        if total == total and entry < self.best[place]:
+            self.best[place] = entry
+            self.reported[place] = self.data.reported_given(total, row, target, x)
 
 
 cdef bint has_few_entries(Rows rows, Rows centers) noexcept:
@@ -64,8 +83,9 @@ cdef Py_ssize_t label_by_center(
     cdef Arena arena = Arena()
     cdef Py_ssize_t row, at, best, unusable = 0, n = rows.n
     job.data, job.centers = Dataset(rows, metric, threads), centers
-    job.points = arena.buffers(threads, 2 * rows.width + DOUBLES)
     job.parts = threads if rows.entry_count >= SHARED_ENTRIES_PER_COLUMN * threads * rows.d else 1
+    cdef Py_ssize_t targets = min(centers.n, SPARSE_TARGETS) if job.parts > 1 else 1
+    job.points = arena.scratch(threads, (1 + targets) * (rows.width + DOUBLES))
     cdef Py_ssize_t places = n * threads // job.parts
     job.best = <Keyed*>arena.empty(places, sizeof(Keyed))
     job.reported = <double*>arena.empty(places, sizeof(double))

@@ -199,7 +199,7 @@ cdef void publish_task(void* publishing, Py_ssize_t task, int thread) noexcept n
     """Transpose some columns of PACK targets into their panel."""
     cdef Publishing* job = <Publishing*>publishing
     cdef Py_ssize_t lane, first = task // job.parts * PACK, column = task % job.parts * PANEL_TASK_COLUMNS
-    cdef Py_ssize_t j, width = panel_width(job.targets.count)
+    cdef Py_ssize_t width = panel_width(job.targets.count)
     cdef Py_ssize_t columns = min(<Py_ssize_t>PANEL_TASK_COLUMNS, job.stride - column)
     cdef float* panel = job.targets.panels + first * job.stride + column * width
     cdef const float* codes[PACK]
@@ -208,6 +208,14 @@ cdef void publish_task(void* publishing, Py_ssize_t task, int thread) noexcept n
     if width == PACK:
         pack_rows[float](codes, columns, panel)
         return
-    for lane in range(width):
-        for j in range(columns):
+    if width == SHORT_PANEL:  # compiled apart, which lets the compiler use shuffles
+        interleave(codes, SHORT_PANEL, columns, panel)
+    else:
+        interleave(codes, width, columns, panel)
+
+
+cdef inline void interleave(const float** codes, Py_ssize_t width, Py_ssize_t columns, float* panel) noexcept nogil:
+    cdef Py_ssize_t j, lane
+    for j in range(columns):
+        for lane in range(width):
             panel[j * width + lane] = codes[lane][j]
