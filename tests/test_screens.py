@@ -25,6 +25,26 @@ def test_rows_beside_a_border(d, center_size, dtype):
     assert_array_equal(fastkmeans.assign(X, centers)[0], cdist(X, centers).argmin(axis=1))
 
 
+@pytest.mark.parametrize(
+    ("noise", "offset", "metric"), [(0, 0, "euclidean"), (0.5, 1e3, "euclidean"), (0.5, 0, "cosine")]
+)
+def test_rows_that_sketches_bound_get_their_nearest_centres(noise, offset, metric, dtype):
+    rng, n, d, k, rank = np.random.default_rng(0), 8_403, 195, 1001, 9
+    X = rng.normal(size=(n, rank)) @ rng.normal(size=(rank, d)) + rng.normal(offset, noise, (n, d))
+    centers = X[:k].astype(dtype)
+    centers[k // 2 :: 50] = centers[:11]  # ties, which go to the lowest index
+    hair = rng.normal(size=(k, 1)) * 1e-5
+    X[k : 2 * k] = (0.5 + hair) * X[:k] + (0.5 - hair) * X[cdist(X[:k], X[:k]).argsort(axis=1)[:, 1]]
+    X[-1], X[-2, 3] = X[-1] * 1e15, np.nan
+    X = X.astype(dtype)
+    labels = fastkmeans.assign(X, centers, metric=metric)[0]
+    # Batches this small get no sketches.
+    plain = [fastkmeans.assign(rows, centers, metric=metric)[0] for rows in np.array_split(X, 4)]
+    assert_array_equal(labels, np.concatenate(plain))
+    assert labels[-2] == -1
+    oracle.assert_nearest(X[k : k + 200], centers, labels[k : k + 200], metric)
+
+
 @pytest.mark.parametrize("stored", [np.uint8, np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("d", [9, 17, 64, 131, 530])
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebychev", "hamming"])

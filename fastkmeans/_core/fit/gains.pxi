@@ -9,7 +9,6 @@ cdef enum:
     REVIEW_STEPS = 4  # between samples of the rows that a list would hold
     REVIEW_VECTORS = 32  # in a sample
     FIRST_SKETCH_REVIEW = 16  # seeds; before that, most rows are near some candidate
-    SKETCH_REVIEW_ROWS = 256
     STREAM_AHEAD = 4  # packs
     FETCHED_WORDS = 256  # of a pack; the processor itself follows a longer run
 
@@ -150,7 +149,7 @@ cdef class Gains:
     cdef uint32_t within_sketched_reach(self, Py_ssize_t row, const float* pack, float* scores) noexcept nogil:
         """A bit for each of a pack of rows that their sketches cannot rule out."""
         cdef float[PACK] nearest
-        self.sketcher.bound(pack, self.candidate_sketches, self.trials, scores, nearest)
+        self.sketcher.bound(pack, self.candidate_sketches, 0, self.trials, scores, nearest)
         return (
             load_floats(nearest).at_most(load_floats(self.reach + row)).bits()
             | load_floats(nearest + FLOATS).at_most(load_floats(self.reach + row + FLOATS)).bits() << FLOATS

@@ -28,6 +28,17 @@ cdef inline void enter(Podium* podium, const float* scores, int32_t center) noex
         podium.best[half] = podium.best[half].lower(score)
 
 
+cdef inline void promote(Podium* leader, const Podium* podium) noexcept nogil:
+    """For each row, keep the podium that has the better best score."""
+    cdef Floats leads
+    cdef Py_ssize_t half
+    for half in range(PACK_VECTORS):
+        leads = podium.best[half].less(leader.best[half])
+        leader.best[half] = leads.select(podium.best[half], leader.best[half])
+        leader.second[half] = leads.select(podium.second[half], leader.second[half])
+        leader.winner[half] = leads.select(podium.winner[half], leader.winner[half])
+
+
 # A podium as bounds on distances, row by row.
 cdef struct Verdict:
     int32_t winner[PACK]

@@ -42,6 +42,8 @@ cdef class Search:
     cdef Dataset data
     cdef Codebook book
     cdef Neighbours neighbours  # None unless they pay
+    cdef Sketcher sketcher  # None unless `sketch_centers` was called
+    cdef float* center_sketches  # by place
     cdef Py_ssize_t block_rows, blocks, groups
     cdef int threads
     cdef bint scans_groups  # groups within a tile have bounds of their own, but are scanned together
@@ -78,6 +80,13 @@ cdef class Search:
             space.own_lower = <float*>self.arena.empty(rows, sizeof(float))
             space.exact = <double*>self.arena.empty(rows, sizeof(double))
 
+    cdef int sketch_centers(self, Sketcher sketcher) except -1:
+        """Let rows without bounds get some from their sketches. The centres must then stay where they are."""
+        self.sketcher = sketcher
+        self.center_sketches = self.sketcher.new_targets(self.book.k, self.arena)
+        self.sketcher.sketch_targets(&self.workspaces[0].scorer, &self.book.targets, self.center_sketches)
+        return 0
+
     cdef inline Block block_at(self, Py_ssize_t index, int32_t* labels, float* bounds) noexcept nogil:
         """`labels` covers every row; `bounds` has room for this block's upper and lower bounds."""
         cdef Py_ssize_t start = index * self.block_rows
@@ -96,7 +105,7 @@ cdef class Search:
     cdef void label(self, const Block* block, Workspace* space, bint fresh) noexcept nogil:
         """Make every label in the block right. `fresh` says that the bounds know nothing yet."""
         cdef Py_ssize_t group, unsure = list_unsure(self, block, 0, self.groups, space.unsure)
-        cdef bint by_group = self.scans_groups and not fresh and space.dense_streak == 0
+        cdef bint by_group = self.scans_groups and (not fresh or self.sketcher is not None) and space.dense_streak == 0
         if unsure == 0:
             return
         self.screen.find_codes(&space.scorer, RowList(block.start, space.unsure, unsure))
@@ -106,6 +115,8 @@ cdef class Search:
             if unsure == 0:
                 return
         if by_group:
+            if fresh:
+                self.sketch_bounds(block, space)
             self.tighten(block, space, unsure)
             if surviving_pairs(self, block) > self.dense_share * unsure * self.groups:
                 by_group, space.dense_streak = False, DENSE_STREAK
@@ -115,6 +126,27 @@ cdef class Search:
         else:
             self.scan_all(block, space, unsure)
         settle(self, block, space)
+
+    cdef void sketch_bounds(self, const Block* block, Workspace* space) noexcept nogil:
+        """Give all of a block's rows lower bounds, and the labels that their sketches suggest."""
+        cdef float[SKETCH_WORDS * PACK] pack
+        cdef int32_t[PACK] places
+        cdef Py_ssize_t first, group, half, lane, lanes
+        cdef Podium leader, podium
+        for first from 0 <= first < block.count by PACK:
+            lanes = self.screen.load_rows(&space.scorer, space.unsure + first, block.count - first, SKETCH_AXES, False)
+            self.sketcher.sketch_pack(&space.scorer, pack)
+            leader = empty_podium(0)
+            for group in range(self.groups):
+                podium = self.sketcher.bound(
+                    pack, self.center_sketches, group * self.book.span, self.book.group_stop(group),
+                    space.scorer.scores, block.lower + group * self.block_rows + first
+                )
+                promote(&leader, &podium)
+            for half in range(PACK_VECTORS):
+                leader.winner[half].store(<float*>places + half * FLOATS)
+            for lane in range(lanes):
+                block.labels[first + lane] = self.book.order[places[lane]]
 
     cdef void tighten(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
         """Renew the upper bounds of the unsure rows from their own centres."""
@@ -144,7 +176,7 @@ cdef class Search:
 
     cdef void scan_all(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
         """Screen the unsure rows against every centre, and replace their labels and bounds."""
-        cdef Py_ssize_t first, group, lane, lanes, half, row, stride = self.block_rows
+        cdef Py_ssize_t first, group, lane, lanes, row, stride = self.block_rows
         cdef int32_t* labels = block.labels
         cdef float* upper = block.upper
         cdef float* lower = block.lower
@@ -153,7 +185,6 @@ cdef class Search:
         cdef float[PACK] group_lower
         cdef Podium leader, podium
         cdef Verdict verdict
-        cdef Floats leads
         cdef int32_t winner
         cdef bint grouped = self.groups > 1
         cdef Scored scored
@@ -170,11 +201,7 @@ cdef class Search:
                 self.store_lower_bounds(&space.scorer, podium.best, group_lower)
                 for lane in range(lanes):
                     lower[group * stride + rows[lane]] = group_lower[lane]
-                for half in range(PACK_VECTORS):
-                    leads = podium.best[half].less(leader.best[half])
-                    leader.best[half] = leads.select(podium.best[half], leader.best[half])
-                    leader.second[half] = leads.select(podium.second[half], leader.second[half])
-                    leader.winner[half] = leads.select(podium.winner[half], leader.winner[half])
+                promote(&leader, &podium)
             self.judge(&space.scorer, &leader, &verdict)
             if self.screen.remote_form.doubt:
                 self.screen.choose_form(&space.scorer, leader.best[0], self.screen.packed_word(&space.scorer, 0, 0))

@@ -11,6 +11,9 @@ cdef enum:
     SKETCH_MIN_PAIRS = 1 << 20  # of rows and centres; fewer do not repay the search for axes
     SKETCH_ROUNDS = 2  # of power iteration
     SKETCH_SAMPLE = 192  # rows in a round
+    SKETCH_REVIEW_ROWS = 256  # show whether sketches pay
+
+cdef float LITTLE_LEFT_OUT = 0.35  # of a row's squared size
 
 
 def sketch_bytes(Screen screen, Py_ssize_t k):
@@ -55,11 +58,14 @@ cdef class Sketcher:
     cdef void sketch_pack(self, Scorer* scorer, float* out) noexcept nogil:
         """Write out[word][row] for a pack that was loaded for SKETCH_AXES targets, and use it up."""
         cdef float* sizes = scorer.pack_room + self.screen.form.shape.columns * PACK
+        cdef const Form* form = scorer.form
         cdef Py_ssize_t half, axis
         cdef Floats rest, position
         memcpy(out + (SKETCH_WORDS - 1) * PACK, sizes, PACK * sizeof(float))
         memset(sizes, 0, PACK * sizeof(float))
+        scorer.form = &self.screen.form
         self.screen.score(scorer, &self.axes, 0, SKETCH_AXES)
+        scorer.form = form
         for half from 0 <= half < PACK by FLOATS:
             rest = load_floats(out + (SKETCH_WORDS - 1) * PACK + half)
             for axis in range(SKETCH_AXES):
@@ -83,6 +89,18 @@ cdef class Sketcher:
             for lane in range(count):
                 for word in range(SKETCH_WORDS):
                     out[(first + lane) * SKETCH_WORDS + word] = pack[word * PACK + lane]
+
+    cdef bint holds_most(self) except -1:
+        """Whether the axes leave little out of most rows, going by a sample."""
+        cdef Arena scratch = Arena()
+        cdef Scorer scorer = self.screen.new_scorer(PACK, scratch)
+        cdef float[SKETCH_WORDS * PACK] pack
+        cdef Py_ssize_t draw, lane, held = 0
+        for draw in range(SKETCH_REVIEW_ROWS // PACK):
+            self.sketch_range(self.screen.data.spread_row(draw), PACK, &scorer, pack)
+            for lane in range(PACK):
+                held += pack[SKETCH_AXES * PACK + lane] ** 2 < LITTLE_LEFT_OUT * pack[(SKETCH_WORDS - 1) * PACK + lane]
+        return 2 * held > SKETCH_REVIEW_ROWS
 
     cdef int sketch_rows(self) except -1:
         """Fill the packs, once."""
@@ -108,23 +126,22 @@ cdef class Sketcher:
     cdef inline float* pack_at(self, Py_ssize_t row) noexcept nogil:
         return self.packs + row * SKETCH_WORDS
 
-    cdef void bound(
-        self, const float* pack, const float* targets, Py_ssize_t count, float* scores, float* out
+    cdef inline Podium bound(
+        self, const float* pack, const float* targets, Py_ssize_t first, Py_ssize_t stop, float* scores, float* out
     ) noexcept nogil:
-        """For each row of a pack, a lower bound on its distance to the nearest of some targets."""
-        cdef Py_ssize_t first, chunk, target, half
-        cdef Floats[PACK_VECTORS] least
+        """Rank a range of targets by their sketches. `out` gets each row's lower bound on the distance to any."""
+        cdef Py_ssize_t start, count, place, half
+        cdef Podium podium = empty_podium(first)
         cdef Slack slack
-        least[0] = least[1] = floats(INFINITY)
-        for first from 0 <= first < count by SCORE_CHUNK:
-            chunk = min(count - first, <Py_ssize_t>SCORE_CHUNK)
-            score_pack[Squares, float](NULL, pack, targets + first * SKETCH_WORDS, chunk, &self.shape, scores)
-            for target in range(chunk):
-                for half in range(PACK_VECTORS):
-                    least[half] = least[half].min(load_floats(scores + target * PACK + half * FLOATS))
+        for start from first <= start < stop by SCORE_CHUNK:
+            count = min(stop - start, <Py_ssize_t>SCORE_CHUNK)
+            score_pack[Squares, float](NULL, pack, targets + start * SKETCH_WORDS, count, &self.shape, scores)
+            for place in range(count):
+                enter(&podium, scores + place * PACK, start + place)
         for half in range(PACK_VECTORS):
             slack = slack_for(&self.margins, load_floats(pack + (SKETCH_WORDS - 1) * PACK + half * FLOATS))
-            lower_bound(&self.margins, &slack, least[half]).store(out + half * FLOATS)
+            lower_bound(&self.margins, &slack, podium.best[half]).store(out + half * FLOATS)
+        return podium
 
 
 cdef void sketch_task(void* sketcher, Py_ssize_t task, int thread) noexcept nogil:
