@@ -42,6 +42,13 @@ def test_rows_that_sketches_bound_get_their_nearest_centres(noise, offset, metri
     plain = [fastkmeans.assign(rows, centers, metric=metric)[0] for rows in np.array_split(X, 4)]
     assert_array_equal(labels, np.concatenate(plain))
     assert labels[-2] == -1
+    partition = prepare(as_table(X), k, Options(metric=metric)).partition(centers)
+    partition.assign()
+    assert partition.uses_sketches
+    assert_array_equal(partition.tally().labels, labels)
+    partition.update()
+    partition.assign()  # with the bounds that the sketches left
+    assert_array_equal(partition.tally().labels, fastkmeans.assign(X, partition.centers(), metric=metric)[0])
     oracle.assert_nearest(X[k : k + 200], centers, labels[k : k + 200], metric)
 
 

@@ -88,6 +88,10 @@ cdef class Partition:
         """How many each centre has listed."""
         return 0 if self.search.neighbours is None else self.search.neighbours.count
 
+    @property
+    def uses_sketches(self):
+        return self.search.sketcher is not None
+
     def localize(self):
         """Prepare for centres that move far in a few places while the rest keep still."""
         # With sparse rows, two centres are far dearer to compare than a row and a centre.
@@ -105,6 +109,8 @@ cdef class Partition:
             )
         self.book.publish()
         self.search.screen.fill_cache()
+        if self.fresh and self.search.scans_groups:
+            self.search.sketch_centers(sketcher_for_search(self.search.screen, self.k))
         self.survey_vicinities()
         if self.trimmer is None:
             parallel_for(assign_task, <void*>self, self.search.blocks, self.data.threads)

@@ -3,10 +3,6 @@
 cdef enum:
     SCREEN_MIN_ROWS = 6  # coding the centres costs as much as the exact distances of this many rows
     SCREEN_MIN_PAIRS = 256  # and setting up a search as much as this many short ones
-    # Long rows are first bounded by their sketches, where enough rows and centres repay that.
-    SKETCHED_MIN_PAIRS = 1 << 23
-    SKETCHED_MIN_CENTERS = 224
-    SKETCHED_ROWS_PER_CENTER = 4
     SKETCHED_GROUP_CENTERS = 16
     MOST_SKETCHED_GROUPS = 128
     GLANCE_COLUMNS = 128
@@ -52,7 +48,11 @@ cdef class Labelling:
 
     cdef Py_ssize_t by_screen(self, Rows rows, Rows centers, Metric metric, int threads) except -1:
         cdef Arena arena = Arena()
-        self.search = search_once(screen_for(Dataset(rows, metric, threads, None, True, centers)), centers)
+        cdef Screen screen = screen_for(Dataset(rows, metric, threads, None, True, centers))
+        cdef Sketcher sketcher = sketcher_for_search(screen, centers.n)
+        cdef Py_ssize_t groups = min(centers.n // SKETCHED_GROUP_CENTERS, <Py_ssize_t>MOST_SKETCHED_GROUPS)
+        self.search = Search(screen, centers, 1 if sketcher is None else groups, False)
+        self.search.sketch_centers(sketcher)
         self.bounds = arena.buffers(threads, (1 + self.search.groups) * self.search.block_rows // 2)
         self.unusable = <Py_ssize_t*>arena.zeros(threads, sizeof(Py_ssize_t))
         parallel_for(labelling_task, <void*>self, self.search.blocks, threads)
@@ -93,18 +93,6 @@ cdef class Labelling:
                     if self.distances != NULL:
                         self.distances[row] = NAN
         return unusable
-
-
-cdef Search search_once(Screen screen, Rows centers):
-    cdef Py_ssize_t n = screen.data.n, k = centers.n
-    cdef Sketcher sketcher = None
-    if SKETCHED_MIN_CENTERS <= k <= n // SKETCHED_ROWS_PER_CENTER and n * k >= SKETCHED_MIN_PAIRS and sketch_bytes(screen, k):
-        sketcher = Sketcher(screen)
-    if sketcher is None or not sketcher.holds_most():
-        return Search(screen, centers, 1, False)
-    cdef Search search = Search(screen, centers, min(k // SKETCHED_GROUP_CENTERS, MOST_SKETCHED_GROUPS), False)
-    search.sketch_centers(sketcher)
-    return search
 
 
 cdef inline bint is_further(const float* x, Rows centers, Py_ssize_t center, double distance) noexcept nogil:

@@ -18,6 +18,7 @@ cdef enum:
 cdef float CENTER_COST = 6
 cdef float PACKING_COST = 5
 cdef float MERGING_COST = 230
+cdef float SKETCHED_SHARE = 0.3  # of the groups; sketches that leave more did not repay their making
 
 
 # The places whose scores a scorer holds for its pack, and how far it may score ahead.
@@ -42,7 +43,7 @@ cdef class Search:
     cdef Dataset data
     cdef Codebook book
     cdef Neighbours neighbours  # None unless they pay
-    cdef Sketcher sketcher  # None unless `sketch_centers` was called
+    cdef Sketcher sketcher  # None unless it pays
     cdef float* center_sketches  # by place
     cdef Py_ssize_t block_rows, blocks, groups
     cdef int threads
@@ -81,8 +82,10 @@ cdef class Search:
             space.exact = <double*>self.arena.empty(rows, sizeof(double))
 
     cdef int sketch_centers(self, Sketcher sketcher) except -1:
-        """Let rows without bounds get some from their sketches. The centres must then stay where they are."""
+        """Let the coming pass, of rows that have no bounds, get some from a sketcher, unless it is None."""
         self.sketcher = sketcher
+        if sketcher is None:
+            return 0
         self.center_sketches = self.sketcher.new_targets(self.book.k, self.arena)
         self.sketcher.sketch_targets(&self.workspaces[0].scorer, &self.book.targets, self.center_sketches)
         return 0
@@ -105,7 +108,9 @@ cdef class Search:
     cdef void label(self, const Block* block, Workspace* space, bint fresh) noexcept nogil:
         """Make every label in the block right. `fresh` says that the bounds know nothing yet."""
         cdef Py_ssize_t group, unsure = list_unsure(self, block, 0, self.groups, space.unsure)
-        cdef bint by_group = self.scans_groups and (not fresh or self.sketcher is not None) and space.dense_streak == 0
+        cdef bint sketches = fresh and self.sketcher is not None and unsure == block.count
+        cdef bint by_group = self.scans_groups and (sketches or not fresh) and space.dense_streak == 0
+        cdef float share
         if unsure == 0:
             return
         self.screen.find_codes(&space.scorer, RowList(block.start, space.unsure, unsure))
@@ -115,11 +120,13 @@ cdef class Search:
             if unsure == 0:
                 return
         if by_group:
-            if fresh:
+            if sketches:
                 self.sketch_bounds(block, space)
             self.tighten(block, space, unsure)
-            if surviving_pairs(self, block) > self.dense_share * unsure * self.groups:
-                by_group, space.dense_streak = False, DENSE_STREAK
+            share = surviving_pairs(self, block) / <float>(unsure * self.groups)
+            by_group = share <= self.dense_share
+            if not by_group or (sketches and share > SKETCHED_SHARE):
+                space.dense_streak = DENSE_STREAK
         if by_group:
             for group in range(self.groups):
                 self.scan_group(block, space, group)

@@ -9,6 +9,10 @@ cdef enum:
     SKETCH_MIN_COLUMNS = 192  # shorter codes are scored about as quickly as sketches
     SKETCH_MIN_CENTERS = 48  # sketching a row costs as much as scoring it against SKETCH_AXES centres
     SKETCH_MIN_PAIRS = 1 << 20  # of rows and centres; fewer do not repay the search for axes
+    # A search uses a sketch only once, and so needs more to repay it.
+    SEARCH_MIN_CENTERS = 224
+    SEARCH_MIN_PAIRS = 1 << 23
+    SEARCH_ROWS_PER_CENTER = 4
     SKETCH_ROUNDS = 2  # of power iteration
     SKETCH_SAMPLE = 192  # rows in a round
     SKETCH_REVIEW_ROWS = 256  # show whether sketches pay
@@ -22,6 +26,15 @@ def sketch_bytes(Screen screen, Py_ssize_t k):
     if type(screen) is not IntegerScreen or data.d < SKETCH_MIN_COLUMNS:
         return 0
     return SKETCH_WORDS * sizeof(float) if k >= SKETCH_MIN_CENTERS and data.n * k >= SKETCH_MIN_PAIRS else 0
+
+
+cdef Sketcher sketcher_for_search(Screen screen, Py_ssize_t k):
+    """None unless sketches promise to shorten one pass of rows that have no bounds."""
+    cdef Py_ssize_t n = screen.data.n
+    if not SEARCH_MIN_CENTERS <= k <= n // SEARCH_ROWS_PER_CENTER or n * k < SEARCH_MIN_PAIRS:
+        return None
+    cdef Sketcher sketcher = Sketcher(screen) if sketch_bytes(screen, k) else None
+    return sketcher if sketcher is not None and sketcher.holds_most() else None
 
 
 @cython.final
