@@ -26,7 +26,6 @@ _PAIRED_WORDS = 256
 class Plan(NamedTuple):
     groups: int  # lower bounds per row
     cache_bytes: int
-    sketched: bool  # whether seeding gets sketches
     binned: bool  # whether medians get bins
 
 
@@ -40,10 +39,9 @@ def plan(
     threads: int,
     mapped: bool,
     lists_members: bool,
-    sketch_bytes: int = 0,
     bin_bytes: float = 0,
 ) -> Plan:
-    """`sketch_bytes` and `bin_bytes` are what a row would take for those, or 0 where they do not pay."""
+    """`bin_bytes` is what a row would take for the bins of medians, or 0 where they do not pay."""
     share = min(x_bytes // 2, _MAPPED_BYTES) if mapped else x_bytes // 2
     budget = max(share + _BYTES_PER_ROW * n_rows, _FLOOR_BYTES)
     budget -= min(_SCRATCH_BYTES + _THREAD_SCRATCH_BYTES * threads, budget // 2)
@@ -56,6 +54,4 @@ def plan(
     affordable = int(max(spare / 2, spare - 4 * words)) // _BOUND_BYTES
     wanted = k // (_GROUP_CENTERS + _GROUP_WORDS // words)
     groups = max(1, min(affordable, (k + 1) // 2 if wanted < 2 and words >= _PAIRED_WORDS else wanted))
-    sketched = 0 < sketch_bytes <= per_row - _SEEDING_BYTES
-    beside_codes = max(_SEEDING_BYTES + sketch_bytes * sketched, fixed + _BOUND_BYTES * groups)
-    return Plan(groups, int((per_row - beside_codes) * n_rows), sketched, binned)
+    return Plan(groups, int((per_row - max(_SEEDING_BYTES, fixed + _BOUND_BYTES * groups)) * n_rows), binned)

@@ -65,7 +65,7 @@ class Problem:
         self.metric = metric
         self.trim, self.core = 0, data  # rows to leave out, and the data less its likely outliers
         self.screen = kernels.screen_for(data)
-        _, cache_bytes, _, binned = self._plan(k)
+        _, cache_bytes, binned = self._plan(k)
         self.screen.reserve_cache(cache_bytes if cached else 0)
         if binned:
             self.rule = kernels.BinnedMedian
@@ -80,7 +80,6 @@ class Problem:
             threads=self.data.threads,
             mapped=isinstance(self.table.values, np.memmap),
             lists_members=self.rule is not kernels.Mean,
-            sketch_bytes=kernels.sketch_bytes(self.screen, k),
             bin_bytes=kernels.binned_median_bytes(self.data, k) if takes_medians else 0,
         )
 
@@ -92,7 +91,7 @@ class Problem:
 
     def seeder(self, k: int, trials: int, alone: bool = True) -> kernels.Seeder:
         """A new k-means++ state. Unless it is `alone` on the screen, the cache must be full."""
-        return kernels.Seeder(self.screen, k, trials, self.core, self._plan(k).sketched, alone)
+        return kernels.Seeder(self.screen, k, trials, self.core, alone)
 
     def partition(self, centers: NDArray[Any]) -> kernels.Partition:
         """A new Lloyd state that starts at these centres."""

@@ -59,7 +59,7 @@ def test_a_bound_for_each_pair_of_centers(name, kind):
 @pytest.mark.parametrize(
     ("value_bytes", "mapped", "affordable"), [(4, False, True), (1, False, False), (4, True, False)]
 )
-def test_sketches_and_bins_stay_within_the_memory_budget(value_bytes, mapped, affordable):
+def test_bins_stay_within_the_memory_budget(value_bytes, mapped, affordable):
     n, d = 2_000_000, 192
     found = plan(
         n,
@@ -69,10 +69,9 @@ def test_sketches_and_bins_stay_within_the_memory_budget(value_bytes, mapped, af
         threads=2,
         mapped=mapped,
         lists_members=True,
-        sketch_bytes=128,
         bin_bytes=290,
     )
-    assert found.sketched == found.binned == affordable
+    assert found.binned == affordable
     assert found.cache_bytes + 290 * n * found.binned < n * d * value_bytes / 2 + 32 * n
 
 

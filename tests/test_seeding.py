@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastkmeans import DroppedRowsWarning, kmeans
-from fastkmeans._core import kernels
+from fastkmeans._core import INSTRUCTION_SET, kernels
 from fastkmeans._fit import Options, prepare
 from fastkmeans._input import as_table
 from fastkmeans._seeding import plusplus_rows
@@ -67,14 +67,14 @@ def plain_euclidean_seeds(problem, k, draws, trials):
 @pytest.mark.parametrize(
     ("rank", "noise", "scale", "offset", "metric", "cached_share"),
     [
-        (12, 0, 1, 0, "euclidean", 1),  # the sketches lose nothing, so their margins decide
-        (12, 0.3, 1e-120, 0, "euclidean", 0.6),
-        (25, 0.1, 1, 1e9, "euclidean", 0),
-        (16, 0.3, 1, 0, "cosine", 1),
+        (12, 0, 1, 0, "euclidean", 1),
+        (12, 3, 1e-120, 0, "euclidean", 0.6),
+        (25, 0.1, 1, 1e9, "euclidean", 0.2),  # room for the bytes of only some rows
+        (200, 0.3, 1, 0, "cosine", 1),
     ],
 )
-def test_sketches_leave_the_seeds_as_they_are(rank, noise, scale, offset, metric, cached_share):
-    rng, n, d, k, trials = np.random.default_rng(rank), 11_003, 201, 96, 5
+def test_a_sieve_leaves_the_seeds_as_they_are(rank, noise, scale, offset, metric, cached_share):
+    rng, n, d, k, trials = np.random.default_rng(rank), 4_203, 201, 200, 5 + rank % 3
     X = rng.normal(size=(n, rank)) @ rng.normal(size=(rank, d)) + rng.normal(0, noise, (n, d))
     X = X * scale + offset
     X[::101, 7] = np.nan
@@ -82,7 +82,7 @@ def test_sketches_leave_the_seeds_as_they_are(rank, noise, scale, offset, metric
     problem.screen.reserve_cache(int(n * cached_share) * 4 * problem.screen.words)
     draws, seeder = rng.random(1 + (k - 1) * trials), problem.seeder(k, trials)
     assert_array_equal(seeder.run(draws), plain_euclidean_seeds(problem, k, draws, trials))
-    assert seeder.uses_sketches
+    assert seeder.uses_sieve or INSTRUCTION_SET == "baseline"
 
 
 @pytest.mark.parametrize("d", [2, 12])

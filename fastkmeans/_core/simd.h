@@ -259,6 +259,27 @@ struct Vec {
     return {(Raw)((Ints)raw + low + ((Ints)a.raw >> 16) * ((Ints)b.raw >> 16))};
 #endif
   }
+  // The same for four bytes a lane, of a with b and of c with d. Those of a and c are unsigned, and any four
+  // products must fit int16.
+  SIMD Vec add_byte_products(Vec a, Vec b, Vec c, Vec d) const {
+#if defined(X86) && VECTOR_BYTES == 64
+    Raw total = raw;
+    asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(a.raw), "v"(b.raw));
+    asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(c.raw), "v"(d.raw));
+    return {total};
+#elif defined(X86) && VECTOR_BYTES == 32
+    __m256i pairs = _mm256_add_epi16(_mm256_maddubs_epi16((__m256i)a.raw, (__m256i)b.raw),
+                                     _mm256_maddubs_epi16((__m256i)c.raw, (__m256i)d.raw));
+    return add_pair_products({(Raw)pairs}, splat_int(0x10001));
+#else
+    Ints total = (Ints)raw;
+    for (int by = 0; by < 32; by += 8) {
+      total += (Ints)a.shift_left(by).shift_right(24).raw * ((Ints)b.shift_left(by).raw >> 24);
+      total += (Ints)c.shift_left(by).shift_right(24).raw * ((Ints)d.shift_left(by).raw >> 24);
+    }
+    return {(Raw)total};
+#endif
+  }
   // Writes start + i for each set bit i, in order, and returns how many. May write N values.
   static SIMD int list_bits(unsigned bits, int32_t start, int32_t* to) {
 #if defined(X86) && VECTOR_BYTES == 64

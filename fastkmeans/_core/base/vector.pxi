@@ -72,6 +72,7 @@ cdef extern from "simd.h" nogil:
         Vec[T] from_int()
         Vec[T] lookup(const T*, Py_ssize_t)
         Vec[T] add_pair_products(Vec[T], Vec[T])
+        Vec[T] add_byte_products(Vec[T], Vec[T], Vec[T], Vec[T])
 
         @staticmethod
         int list_bits(unsigned, int32_t, int32_t*)

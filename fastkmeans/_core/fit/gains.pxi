@@ -2,13 +2,15 @@
 #
 # At first most rows are near some candidate, so their codes are transposed once and every step
 # streams all the *packs*. When the triangle inequality rules out nearly all rows, the rest are listed.
-# Long rows are listed from the start, and their sketches may rule out more.
+# Where it does not, a sieve can make the lists as short.
 
 cdef enum:
     PACKED_MIN_SEEDS = 4  # fewer steps do not repay coding the rows a second time, for Lloyd
     REVIEW_STEPS = 4  # between samples of the rows that a list would hold
     REVIEW_VECTORS = 32  # in a sample
-    FIRST_SKETCH_REVIEW = 16  # seeds; before that, most rows are near some candidate
+    SIEVE_REVIEW_STEPS = 16  # between samples of the rows that a sieve would pass
+    SIEVE_REVIEW_PACKS = 8
+    SIEVE_MIN_STEPS = 24  # fewer do not repay coding the rows for it, and again for Lloyd
     STREAM_AHEAD = 4  # packs
     FETCHED_WORDS = 256  # of a pack; the processor itself follows a longer run
 
@@ -16,7 +18,9 @@ cdef enum:
 cdef float STREAMED_ROW_COST = 6
 cdef float LISTED_WORD_COST = 1.6
 cdef float LISTED_ROW_COST = 50
-cdef float SKETCHED_ROW_COST = 48  # in words listed
+cdef float CODED_WORD_COST = 7  # a sieve takes the cache, so the rows that pass are coded afresh
+cdef float SIEVED_WORD_COST = 1.1  # for each word of a coarse code
+cdef float SIEVE_SWITCH_SHARE = 0.85  # of the present cost
 cdef float GAIN_ROUNDING = 2e-5  # covers a block's float32 sums
 
 
@@ -36,9 +40,9 @@ cdef class Gains:
     cdef float* clearance  # by seed: rows within this of it are nearer to it than to any candidate
     cdef float* seed_codes
     cdef Targets candidates
-    cdef Sketcher sketcher  # None unless the plan allows for one
-    cdef bint sifts  # whether its sketches shorten the lists
-    cdef float* candidate_sketches
+    cdef Sieve sieve  # None unless it may pay
+    cdef Py_ssize_t last_sieve_review  # in seeds; 0 without a sieve
+    cdef Py_ssize_t sieved_blocks  # like `packed_blocks`, which is then 0
     cdef float* packs
     cdef Py_ssize_t packed_blocks  # these come first, and the others are listed
     cdef int32_t* lists  # by block: the rows that were scored
@@ -48,9 +52,7 @@ cdef class Gains:
     cdef GainWorkspace* workspaces
     cdef Arena arena
 
-    def __init__(
-        self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Py_ssize_t block_rows, bint alone, bint sketched
-    ):
+    def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Py_ssize_t block_rows, bint alone):
         cdef Arena arena = Arena()
         self.screen, self.data, self.trials, self.arena = screen, screen.data, trials, arena
         self.block_rows, self.blocks = block_rows, ceil_div(self.data.n, block_rows)
@@ -68,10 +70,9 @@ cdef class Gains:
         for thread in range(self.data.threads):
             self.workspaces[thread].scorer = screen.new_scorer(block_rows, arena)
             self.workspaces[thread].sums = <Floats*>arena.empty(2 * trials, sizeof(Floats))
-        if sketched:
-            self.sketcher = Sketcher(screen)
-            self.candidate_sketches = self.sketcher.new_targets(trials, arena)
-        elif k >= PACKED_MIN_SEEDS and screen.gains_by_packs(trials):
+        if alone and k >= SIEVE_REVIEW_STEPS + SIEVE_MIN_STEPS and suits_sieve(screen):
+            self.sieve, self.last_sieve_review = Sieve(screen, trials, arena), k - SIEVE_MIN_STEPS
+        if k >= PACKED_MIN_SEEDS and screen.gains_by_packs(trials):
             self.packed_blocks = self.blocks if screen.capacity == self.data.n else screen.capacity // block_rows
         if self.packed_blocks and alone:
             self.packs = screen.lend_cache()
@@ -86,12 +87,9 @@ cdef class Gains:
         cdef Scorer* scorer = &self.workspaces[thread].scorer
         cdef Py_ssize_t row, start = block * self.block_rows, stop = start + self.rows_in(block)
         cdef Py_ssize_t words = self.screen.words, step = self.screen.rows_per_task()
-        cdef RowList rows
         if block < self.packed_blocks:
             for row from start <= row < stop by PACK:
-                rows = row_range(row, min(stop - row, <Py_ssize_t>PACK))
-                self.screen.find_codes(scorer, rows)
-                self.screen.load_rows(scorer, rows.offsets, rows.count, self.trials, False)
+                self.screen.load_range(scorer, row, self.trials)
                 memcpy(self.packs + row * words, scorer.pack, PACK * words * sizeof(float))
         elif not (self.packed_blocks or self.screen.cached):
             for row from start <= row < stop by step:
@@ -108,14 +106,17 @@ cdef class Gains:
         """Screen the candidates, and return [candidate][estimate, margin]."""
         cdef Py_ssize_t block, i
         cdef bint reviews = self.packed_blocks and self.n_seeds % REVIEW_STEPS == 0
+        cdef bint reviews_sieve = self.n_seeds % SIEVE_REVIEW_STEPS == 0 and self.n_seeds <= self.last_sieve_review
         self.screen.publish(&self.candidates)
         if reviews or self.packed_blocks < self.blocks:
             self.measure_clearances()
-        if reviews and self.lists_pay():
+        if reviews_sieve or self.sieved_blocks:
+            self.sieve.code_candidates(&self.candidates, &self.workspaces[0].scorer)
+        if reviews_sieve:
+            self.review_sieve()
+        if reviews and self.packed_blocks and self.listed_cost() < self.streamed_cost():
             self.packed_blocks = 0
             self.screen.fill_cache()
-        if self.sketcher is not None:
-            self.prepare_sketches()
         parallel_for(estimate_task, <void*>self, self.blocks, self.data.threads)
         for block in range(1, self.blocks):
             for i in range(2 * self.trials):
@@ -146,38 +147,44 @@ cdef class Gains:
     cdef inline uint32_t pack_within_reach(self, Py_ssize_t row) noexcept nogil:
         return self.within_reach(row) | self.within_reach(row + FLOATS) << FLOATS
 
-    cdef uint32_t within_sketched_reach(self, Py_ssize_t row, const float* pack, float* scores) noexcept nogil:
-        """A bit for each of a pack of rows that their sketches cannot rule out."""
-        cdef float[PACK] nearest
-        self.sketcher.bound(pack, self.candidate_sketches, 0, self.trials, scores, nearest)
-        return (
-            load_floats(nearest).at_most(load_floats(self.reach + row)).bits()
-            | load_floats(nearest + FLOATS).at_most(load_floats(self.reach + row + FLOATS)).bits() << FLOATS
-        )
+    cdef inline float streamed_cost(self) noexcept nogil:
+        return self.screen.words + STREAMED_ROW_COST
 
-    cdef int prepare_sketches(self) except -1:
-        """Sketch the candidates. Each time that the seeds have doubled, see on a sample whether it pays."""
-        cdef Scorer* scorer = &self.workspaces[0].scorer
-        cdef float[SKETCH_WORDS * PACK] pack
-        cdef Py_ssize_t i, row, spared = 0, packs = ceil_div(self.data.n, PACK)
-        cdef bint reviews = self.n_seeds >= FIRST_SKETCH_REVIEW and count_bits(self.n_seeds) == 1
-        if self.sifts or reviews:
-            self.sketcher.sketch_targets(scorer, &self.candidates, self.candidate_sketches)
-        if not reviews:
-            return 0
-        for i in range(SKETCH_REVIEW_ROWS // PACK):
-            row = i * PACK * packs // SKETCH_REVIEW_ROWS * PACK
-            self.sketcher.sketch_range(row, PACK, scorer, pack)
-            spared += count_bits(self.pack_within_reach(row) & ~self.within_sketched_reach(row, pack, scorer.scores))
-        self.sifts = spared * self.screen.words > SKETCH_REVIEW_ROWS * SKETCHED_ROW_COST
-        return self.sketcher.sketch_rows() if self.sifts else 0
-
-    cdef bint lists_pay(self) noexcept nogil:
-        cdef Py_ssize_t i, found = 0, words = self.screen.words, vectors = ceil_div(self.data.n, FLOATS)
+    cdef float listed_cost(self) noexcept nogil:
+        """For the average row, going by a sample."""
+        cdef Py_ssize_t i, found = 0, vectors = ceil_div(self.data.n, FLOATS)
         cdef Py_ssize_t sampled = min(vectors, <Py_ssize_t>REVIEW_VECTORS)
         for i in range(sampled):
             found += count_bits(self.within_reach(i * vectors // sampled * FLOATS))
-        return found * (LISTED_WORD_COST * words + LISTED_ROW_COST) < sampled * FLOATS * (words + STREAMED_ROW_COST)
+        return found * (LISTED_WORD_COST * self.screen.words + LISTED_ROW_COST) / (sampled * FLOATS)
+
+    cdef float sieved_cost(self) noexcept nogil:
+        cdef Py_ssize_t i, row, found = 0, packs = ceil_div(self.data.n, PACK)
+        for i in range(SIEVE_REVIEW_PACKS):
+            row = i * packs // SIEVE_REVIEW_PACKS * PACK
+            self.sieve.code_rows(row, &self.workspaces[0].scorer, self.sieve.sample)
+            found += count_bits(self.pack_within_reach(row) & self.sieve.passes(self.sieve.sample, self.reach + row))
+        cdef float passed = found / <float>(SIEVE_REVIEW_PACKS * PACK)
+        return SIEVED_WORD_COST * self.sieve.words + passed * (CODED_WORD_COST * self.screen.words + LISTED_ROW_COST)
+
+    cdef int review_sieve(self) except -1:
+        """Start or stop sifting, if that makes the coming steps much cheaper."""
+        cdef float listed = self.listed_cost(), sieved = self.sieved_cost()
+        cdef float rival = min(listed, self.streamed_cost()) if self.packed_blocks else listed
+        cdef Py_ssize_t room = round_up(self.screen.capacity, PACK) * self.screen.words // self.sieve.words
+        if self.sieved_blocks and listed < SIEVE_SWITCH_SHARE * sieved:
+            self.sieved_blocks = 0
+            self.screen.fill_cache()
+        elif not self.sieved_blocks and sieved < SIEVE_SWITCH_SHARE * rival:
+            self.packs, self.packed_blocks = self.screen.lend_cache(), 0
+            self.sieved_blocks = self.blocks if room >= round_up(self.data.n, PACK) else room // self.block_rows
+            parallel_for(coarsen_task, <void*>self, self.sieved_blocks, self.data.threads)
+        return 0
+
+    cdef void coarsen_block(self, Py_ssize_t block, int thread) noexcept nogil:
+        cdef Py_ssize_t row, start = block * self.block_rows
+        for row from start <= row < start + self.rows_in(block) by PACK:
+            self.sieve.code_rows(row, &self.workspaces[thread].scorer, self.packs + row * self.sieve.words)
 
     cdef inline Py_ssize_t score_candidates(self, Scorer* pack, Py_ssize_t first) noexcept nogil:
         cdef Py_ssize_t count = min(<Py_ssize_t>SCORE_CHUNK, self.trials - first)
@@ -236,8 +243,8 @@ cdef class Gains:
             prefetch_bytes(self.nearest + start + row + self.block_rows, PACK * sizeof(int32_t))
             prefetch_bytes(block_reach + row + self.block_rows, PACK * sizeof(float))
             near = self.pack_within_reach(start + row)
-            if self.sifts and near:
-                near &= self.within_sketched_reach(start + row, self.sketcher.pack_at(start + row), space.scorer.scores)
+            if near and block < self.sieved_blocks:
+                near &= self.sieve.passes(self.packs + (start + row) * self.sieve.words, block_reach + row)
             count += list_pack(near, row, listed + count)
         self.list_counts[block] = count
         self.screen.find_codes(&space.scorer, RowList(start, listed, count))
@@ -314,6 +321,10 @@ cdef inline Py_ssize_t list_pack(uint32_t lanes, Py_ssize_t first, int32_t* out)
     """`list_bits` for a pack."""
     cdef Py_ssize_t count = Vec[float].list_bits(lanes & (1u << FLOATS) - 1, first, out)
     return count + Vec[float].list_bits(lanes >> FLOATS, first + FLOATS, out + count)
+
+
+cdef void coarsen_task(void* gains, Py_ssize_t block, int thread) noexcept nogil:
+    (<Gains>gains).coarsen_block(block, thread)
 
 
 cdef void estimate_task(void* gains, Py_ssize_t block, int thread) noexcept nogil:

@@ -110,7 +110,7 @@ cdef class Partition:
         self.book.publish()
         self.search.screen.fill_cache()
         if self.fresh and self.search.scans_groups:
-            self.search.sketch_centers(sketcher_for_search(self.search.screen, self.k))
+            self.search.sketch_centers(sketcher_for(self.search.screen, self.k))
         self.survey_vicinities()
         if self.trimmer is None:
             parallel_for(assign_task, <void*>self, self.search.blocks, self.data.threads)

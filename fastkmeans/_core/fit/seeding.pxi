@@ -30,8 +30,8 @@ cdef class Seeder:
     cdef Buffers points, lists
     cdef Arena arena
 
-    def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Dataset core, bint sketched, bint alone):
-        """Only the rows that count in `core` have a say. `sketched` needs a shape that has `sketch_bytes`.
+    def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Dataset core, bint alone):
+        """Only the rows that count in `core` have a say.
 
         `alone` says that no other thread is using the screen, whose cache must otherwise be full.
         """
@@ -46,7 +46,7 @@ cdef class Seeder:
         self.seeds = np.empty(k, np.intp)
         self.seed_rows = <Py_ssize_t*>address_of(self.seeds)
         self.potential = Potential(data, self.block_rows, arena)
-        self.gains = Gains(screen, k, trials, self.block_rows, alone, sketched)
+        self.gains = Gains(screen, k, trials, self.block_rows, alone)
         self.rivals = <uint8_t*>arena.empty(trials, 1)
         self.remaining = <double*>arena.empty(self.blocks * trials, sizeof(double))
         self.candidates = <Py_ssize_t*>arena.empty(trials, sizeof(Py_ssize_t))
@@ -55,8 +55,8 @@ cdef class Seeder:
         self.lists = arena.buffers(data.threads, self.block_rows // 2)
 
     @property
-    def uses_sketches(self):
-        return self.gains.sifts
+    def uses_sieve(self):
+        return self.gains.sieved_blocks > 0
 
     def run(self, const double[::1] draws, on_seed=None):
         """Pick the seeds, using one uniform draw for the first and `trials` for each of the rest."""

@@ -49,7 +49,7 @@ cdef class Labelling:
     cdef Py_ssize_t by_screen(self, Rows rows, Rows centers, Metric metric, int threads) except -1:
         cdef Arena arena = Arena()
         cdef Screen screen = screen_for(Dataset(rows, metric, threads, None, True, centers))
-        cdef Sketcher sketcher = sketcher_for_search(screen, centers.n)
+        cdef Sketcher sketcher = sketcher_for(screen, centers.n)
         cdef Py_ssize_t groups = min(centers.n // SKETCHED_GROUP_CENTERS, <Py_ssize_t>MOST_SKETCHED_GROUPS)
         self.search = Search(screen, centers, 1 if sketcher is None else groups, False)
         self.search.sketch_centers(sketcher)

@@ -226,6 +226,12 @@ cdef class Screen:
             self.fetch_ahead(scorer, rows, count)
         return lanes
 
+    cdef void load_range(self, Scorer* scorer, Py_ssize_t start, Py_ssize_t targets) noexcept nogil:
+        """Find the codes of a pack of adjacent rows, or of those that are left, and load them."""
+        cdef RowList rows = row_range(start, min(self.data.n - start, <Py_ssize_t>PACK))
+        self.find_codes(scorer, rows)
+        self.load_rows(scorer, rows.offsets, rows.count, targets, False)
+
     cdef Py_ssize_t load_codes(
         self, Scorer* scorer, const float* codes, Py_ssize_t count, Py_ssize_t targets
     ) noexcept nogil:

@@ -84,10 +84,8 @@ cdef class Search:
     cdef int sketch_centers(self, Sketcher sketcher) except -1:
         """Let the coming pass, of rows that have no bounds, get some from a sketcher, unless it is None."""
         self.sketcher = sketcher
-        if sketcher is None:
-            return 0
-        self.center_sketches = self.sketcher.new_targets(self.book.k, self.arena)
-        self.sketcher.sketch_targets(&self.workspaces[0].scorer, &self.book.targets, self.center_sketches)
+        if sketcher is not None:
+            self.center_sketches = sketcher.sketch_targets(&self.workspaces[0].scorer, &self.book.targets)
         return 0
 
     cdef inline Block block_at(self, Py_ssize_t index, int32_t* labels, float* bounds) noexcept nogil:

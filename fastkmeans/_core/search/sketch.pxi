@@ -7,12 +7,10 @@ cdef enum:
     SKETCH_AXES = 30
     SKETCH_WORDS = SKETCH_AXES + 2
     SKETCH_MIN_COLUMNS = 192  # shorter codes are scored about as quickly as sketches
-    SKETCH_MIN_CENTERS = 48  # sketching a row costs as much as scoring it against SKETCH_AXES centres
-    SKETCH_MIN_PAIRS = 1 << 20  # of rows and centres; fewer do not repay the search for axes
-    # A search uses a sketch only once, and so needs more to repay it.
-    SEARCH_MIN_CENTERS = 224
-    SEARCH_MIN_PAIRS = 1 << 23
-    SEARCH_ROWS_PER_CENTER = 4
+    # Smaller passes do not repay the search for axes, and sketching every row.
+    SKETCH_MIN_CENTERS = 224
+    SKETCH_MIN_PAIRS = 1 << 23
+    SKETCH_ROWS_PER_CENTER = 4
     SKETCH_ROUNDS = 2  # of power iteration
     SKETCH_SAMPLE = 192  # rows in a round
     SKETCH_REVIEW_ROWS = 256  # show whether sketches pay
@@ -20,21 +18,15 @@ cdef enum:
 cdef float LITTLE_LEFT_OUT = 0.35  # of a row's squared size
 
 
-def sketch_bytes(Screen screen, Py_ssize_t k):
-    """What a row's sketch takes, or 0 for a shape where none would pay."""
-    cdef Dataset data = screen.data
-    if type(screen) is not IntegerScreen or data.d < SKETCH_MIN_COLUMNS:
-        return 0
-    return SKETCH_WORDS * sizeof(float) if k >= SKETCH_MIN_CENTERS and data.n * k >= SKETCH_MIN_PAIRS else 0
-
-
-cdef Sketcher sketcher_for_search(Screen screen, Py_ssize_t k):
-    """None unless sketches promise to shorten one pass of rows that have no bounds."""
+cdef Sketcher sketcher_for(Screen screen, Py_ssize_t k):
+    """None unless sketches promise to shorten a pass of rows that have no bounds."""
     cdef Py_ssize_t n = screen.data.n
-    if not SEARCH_MIN_CENTERS <= k <= n // SEARCH_ROWS_PER_CENTER or n * k < SEARCH_MIN_PAIRS:
+    if type(screen) is not IntegerScreen or screen.data.d < SKETCH_MIN_COLUMNS:
         return None
-    cdef Sketcher sketcher = Sketcher(screen) if sketch_bytes(screen, k) else None
-    return sketcher if sketcher is not None and sketcher.holds_most() else None
+    if not SKETCH_MIN_CENTERS <= k <= n // SKETCH_ROWS_PER_CENTER or n * k < SKETCH_MIN_PAIRS:
+        return None
+    cdef Sketcher sketcher = Sketcher(screen)
+    return sketcher if sketcher.holds_most() else None
 
 
 @cython.final
@@ -44,8 +36,6 @@ cdef class Sketcher:
     cdef Targets axes  # as codes without a size, whose scores are plain dot products
     cdef Shape shape
     cdef Margins margins
-    cdef float* packs  # of all the rows, after `sketch_rows`
-    cdef Scorer* scorers  # by thread, during it
     cdef Arena arena
 
     def __init__(self, Screen screen):
@@ -87,11 +77,9 @@ cdef class Sketcher:
                 rest = rest - position * position
             rest.max(floats(0)).sqrt().store(out + SKETCH_AXES * PACK + half)
 
-    cdef float* new_targets(self, Py_ssize_t count, Arena arena) except NULL:
-        return <float*>arena.zeros((count + TILE_CENTERS) * SKETCH_WORDS, sizeof(float))
-
-    cdef void sketch_targets(self, Scorer* scorer, const Targets* targets, float* out) noexcept nogil:
-        """Write out[target][word]."""
+    cdef float* sketch_targets(self, Scorer* scorer, const Targets* targets) except NULL:
+        """Their sketches, as [target][word]."""
+        cdef float* out = <float*>self.arena.zeros((targets.count + TILE_CENTERS) * SKETCH_WORDS, sizeof(float))
         cdef float[SKETCH_WORDS * PACK] pack
         cdef Py_ssize_t first, lane, word, count
         for first from 0 <= first < targets.count by PACK:
@@ -102,6 +90,7 @@ cdef class Sketcher:
             for lane in range(count):
                 for word in range(SKETCH_WORDS):
                     out[(first + lane) * SKETCH_WORDS + word] = pack[word * PACK + lane]
+        return out
 
     cdef bint holds_most(self) except -1:
         """Whether the axes leave little out of most rows, going by a sample."""
@@ -110,34 +99,11 @@ cdef class Sketcher:
         cdef float[SKETCH_WORDS * PACK] pack
         cdef Py_ssize_t draw, lane, held = 0
         for draw in range(SKETCH_REVIEW_ROWS // PACK):
-            self.sketch_range(self.screen.data.spread_row(draw), PACK, &scorer, pack)
+            self.screen.load_range(&scorer, self.screen.data.spread_row(draw), SKETCH_AXES)
+            self.sketch_pack(&scorer, pack)
             for lane in range(PACK):
                 held += pack[SKETCH_AXES * PACK + lane] ** 2 < LITTLE_LEFT_OUT * pack[(SKETCH_WORDS - 1) * PACK + lane]
         return 2 * held > SKETCH_REVIEW_ROWS
-
-    cdef int sketch_rows(self) except -1:
-        """Fill the packs, once."""
-        cdef Dataset data = self.screen.data
-        cdef Arena scratch = Arena()
-        if self.packs != NULL:
-            return 0
-        self.packs = <float*>self.arena.empty(round_up(data.n, PACK) * SKETCH_WORDS, sizeof(float))
-        self.scorers = <Scorer*>scratch.empty(data.threads, sizeof(Scorer))
-        for thread in range(data.threads):
-            self.scorers[thread] = self.screen.new_scorer(BATCH_ROWS, scratch)
-        return parallel_for(sketch_task, <void*>self, ceil_div(data.n, BATCH_ROWS), data.threads)
-
-    cdef void sketch_range(self, Py_ssize_t start, Py_ssize_t count, Scorer* scorer, float* packs) noexcept nogil:
-        """Sketch at most BATCH_ROWS adjacent rows."""
-        cdef RowList rows = row_range(start, min(count, self.screen.data.n - start))
-        cdef Py_ssize_t first
-        self.screen.find_codes(scorer, rows)
-        for first from 0 <= first < rows.count by PACK:
-            self.screen.load_rows(scorer, rows.offsets + first, rows.count - first, SKETCH_AXES, True)
-            self.sketch_pack(scorer, packs + first * SKETCH_WORDS)
-
-    cdef inline float* pack_at(self, Py_ssize_t row) noexcept nogil:
-        return self.packs + row * SKETCH_WORDS
 
     cdef inline Podium bound(
         self, const float* pack, const float* targets, Py_ssize_t first, Py_ssize_t stop, float* scores, float* out
@@ -155,13 +121,6 @@ cdef class Sketcher:
             slack = slack_for(&self.margins, load_floats(pack + (SKETCH_WORDS - 1) * PACK + half * FLOATS))
             lower_bound(&self.margins, &slack, podium.best[half]).store(out + half * FLOATS)
         return podium
-
-
-cdef void sketch_task(void* sketcher, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Scorer* scorer = &(<Sketcher>sketcher).scorers[thread]
-    (<Sketcher>sketcher).sketch_range(
-        task * BATCH_ROWS, BATCH_ROWS, scorer, (<Sketcher>sketcher).pack_at(task * BATCH_ROWS)
-    )
 
 
 cdef void find_axes(Screen screen, double* axes) noexcept nogil:
