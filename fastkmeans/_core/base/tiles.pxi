@@ -18,6 +18,11 @@ cdef enum:
     IN_PLACE_COLUMNS_PER_CENTER = 6  # with fewer, adding across lanes costs more than transposing
 
 
+ctypedef fused reported_t:
+    float
+    double
+
+
 cdef struct Shape:
     Py_ssize_t columns  # values folded per pair
     Py_ssize_t stride  # from one centre to the next
@@ -238,6 +243,25 @@ cdef inline void transpose_square(const floating** rows, Py_ssize_t column, Vec[
     for i in range(Vec[floating].lanes()):
         square[i] = Vec[floating].load(rows[i] + column)
     Vec[floating].transpose(square)
+
+
+cdef inline void store_transposed(
+    const floating* distances, Py_ssize_t rows, Py_ssize_t centers, reported_t* out, Py_ssize_t k
+) noexcept nogil:
+    """Copy distances[centre][row of a pack] to out[row][centre]."""
+    cdef Vec[floating] square[FLOATS]
+    cdef Py_ssize_t i, half, center, row, lanes = Vec[floating].lanes(), pack_rows = PACK_VECTORS * lanes
+    cdef Py_ssize_t whole_rows = rows - rows % lanes, whole_centers = centers - centers % lanes
+    for half in range(whole_rows // lanes):
+        for center in range(whole_centers // lanes):
+            for i in range(lanes):
+                square[i] = Vec[floating].load(distances + (center * lanes + i) * pack_rows + half * lanes)
+            Vec[floating].transpose(square)
+            for i in range(lanes):
+                square[i].store_as(out + (half * lanes + i) * k + center * lanes)
+    for center in range(centers):
+        for row in range(whole_rows if center < whole_centers else 0, rows):
+            out[row * k + center] = <reported_t>distances[center * pack_rows + row]
 
 
 cdef FoldKernels kernels_for(FoldName name) noexcept:

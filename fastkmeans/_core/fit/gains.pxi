@@ -5,7 +5,7 @@
 # Where it does not, a sieve can make the lists as short.
 
 cdef enum:
-    PACKED_MIN_SEEDS = 4  # fewer steps do not repay coding the rows a second time, for Lloyd
+    PACKED_MIN_SEEDS = 4  # fewer steps do not repay transposing the codes, and back for Lloyd
     REVIEW_STEPS = 4  # between samples of the rows that a list would hold
     REVIEW_VECTORS = 32  # in a sample
     SIEVE_REVIEW_STEPS = 16  # between samples of the rows that a sieve would pass
@@ -100,6 +100,8 @@ cdef class Gains:
         self.screen.encode_rows(row_range(row, 1), self.workspaces[0].scorer.points, code)
         if not (self.n_seeds or self.packed_blocks):
             self.screen.cached = self.screen.capacity  # `code_block` filled it
+        if not self.n_seeds:
+            self.screen.holds_packs = self.packed_blocks == self.blocks and self.packs == self.screen.cache
         self.n_seeds += 1
 
     cdef const double* estimate(self) except NULL:

@@ -4,10 +4,6 @@ cdef enum:
     TILE_MIN_ROWS = 4  # fewer leave so much of a pack idle that one pair at a time is quicker
     TASKS_PER_THREAD = 4
 
-ctypedef fused reported_t:
-    float
-    double
-
 
 @cython.final
 @cython.internal
@@ -103,25 +99,6 @@ cdef inline void store_sparse(
         flaw = 0 if space.sparse.usable[row] else NAN
         for center in range(centers):
             out[row * k + center] = <reported_t>(distances[row * PACK_VECTORS * DOUBLES + center] + flaw)
-
-
-cdef inline void store_transposed(
-    const floating* distances, Py_ssize_t rows, Py_ssize_t centers, reported_t* out, Py_ssize_t k
-) noexcept nogil:
-    """Copy distances[centre][row of a pack] to out[row][centre]."""
-    cdef Vec[floating] square[FLOATS]
-    cdef Py_ssize_t i, half, center, row, lanes = Vec[floating].lanes(), pack_rows = PACK_VECTORS * lanes
-    cdef Py_ssize_t whole_rows = rows - rows % lanes, whole_centers = centers - centers % lanes
-    for half in range(whole_rows // lanes):
-        for center in range(whole_centers // lanes):
-            for i in range(lanes):
-                square[i] = Vec[floating].load(distances + (center * lanes + i) * pack_rows + half * lanes)
-            Vec[floating].transpose(square)
-            for i in range(lanes):
-                square[i].store_as(out + (half * lanes + i) * k + center * lanes)
-    for center in range(centers):
-        for row in range(whole_rows if center < whole_centers else 0, rows):
-            out[row * k + center] = <reported_t>distances[center * pack_rows + row]
 
 
 cdef void matrix_task(void* job, Py_ssize_t task, int thread) noexcept nogil:

@@ -57,6 +57,7 @@ cdef class Screen:
     cdef double* gains  # the metric's factors times the scale
     cdef float* cache  # codes of the first `cached` rows
     cdef readonly Py_ssize_t cached, capacity  # rows
+    cdef bint holds_packs  # whether the lent cache has every row's code, transposed a pack at a time
     cdef Py_ssize_t group_multiple  # it scores this many targets as quickly as one; if sparse, from a multiple
     cdef int32_t* every_row  # 0, 1, 2 and on, for one task
     cdef Buffers buffers
@@ -117,26 +118,36 @@ cdef class Screen:
         cdef Py_ssize_t row, count = max(0, min(self.data.n, budget // (self.words * <Py_ssize_t>sizeof(float))))
         cdef Py_ssize_t rows = min(count, self.rows_per_task())
         self.cache = <float*>self.arena.empty(round_up(count, PACK) * self.words, sizeof(float))
-        self.cached, self.capacity = 0, count
+        self.cached, self.capacity, self.holds_packs = 0, count, False
         self.every_row = <int32_t*>self.arena.empty(rows, sizeof(int32_t))
         for row in range(rows):
             self.every_row[row] = row
-        self.buffers = self.arena.buffers(
-            self.data.threads, self.data.batch * self.data.width + FLOATS + ceil_div(self.words * DOUBLES, 2)
+        self.buffers = self.arena.scratch(
+            self.data.threads, self.data.batch * self.data.width + FLOATS + self.words * PACK // 2
         )
 
     cpdef fill_cache(self):
+        cdef Task task = unpack_task if self.holds_packs else cache_task
         if self.cached < self.capacity:
-            parallel_for(cache_task, <void*>self, ceil_div(self.capacity, self.rows_per_task()), self.data.threads)
+            self.holds_packs = False  # if this is interrupted, the next call starts from X
+            parallel_for(task, <void*>self, ceil_div(self.capacity, self.rows_per_task()), self.data.threads)
             self.cached = self.capacity
 
     cdef float* lend_cache(self) noexcept:
         """The cache's memory, for other use until it is next filled."""
-        self.cached = 0
+        self.cached, self.holds_packs = 0, False
         return self.cache
 
     cdef inline Py_ssize_t rows_per_task(self) noexcept nogil:
         return ceil_div(CODE_TASK_WORDS, self.words)
+
+    cdef void unpack_rows(self, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
+        """Turn the cache's packs that start among some rows back into one code after another."""
+        cdef float* pack = <float*>buffer_of(self.buffers, thread)
+        cdef Py_ssize_t row, words = self.words
+        for row from round_up(start, PACK) <= row < min(start + count, self.capacity) by PACK:
+            memcpy(pack, self.cache + row * words, PACK * words * sizeof(float))
+            store_transposed[float, float](pack, PACK, words, self.cache + row * words, words)
 
     cdef void cache_rows(self, Py_ssize_t start, Py_ssize_t count, int thread) noexcept nogil:
         """Code those of at most `rows_per_task` adjacent rows that the cache has room for."""
@@ -301,6 +312,11 @@ cdef class Screen:
 cdef inline Vec[floating] clamp(Vec[floating] value) noexcept nogil:
     """NaN comes out as FAR, which sends its row to the exact path."""
     return value.min(Vec[floating].splat(FAR)).max(Vec[floating].splat(-FAR))
+
+
+cdef void unpack_task(void* screen, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Py_ssize_t count = (<Screen>screen).rows_per_task()
+    (<Screen>screen).unpack_rows(task * count, count, thread)
 
 
 cdef void cache_task(void* screen, Py_ssize_t task, int thread) noexcept nogil:
