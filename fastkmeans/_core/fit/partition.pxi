@@ -2,6 +2,7 @@
 
 cdef enum:
     UPDATE_TASK_VALUES = 4096
+    UPDATE_OVERHEAD_VALUES = 16  # placing a centre costs about as much as this many more columns
 
 
 @cython.final
@@ -201,7 +202,7 @@ cdef class Partition:
         return shift
 
     cdef inline Py_ssize_t clusters_per_task(self) noexcept nogil:
-        return ceil_div(UPDATE_TASK_VALUES, self.data.width + 64)
+        return ceil_div(UPDATE_TASK_VALUES, self.data.width + UPDATE_OVERHEAD_VALUES)
 
     cdef void update_clusters(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef double* target = buffer_of(self.buffers, thread)
