@@ -53,18 +53,17 @@ cdef class Sieve:
         self.coarsen(scorer, ROW_ZERO, out)
 
     cdef void code_candidates(self, const Targets* targets, Scorer* scorer) noexcept nogil:
-        cdef Py_ssize_t first, lane, word, count, words = self.words
+        cdef Py_ssize_t first, trial, count, words = self.words
         cdef float* code
         for first from 0 <= first < self.trials by PACK:
             count = self.screen.load_codes(
                 scorer, targets.codes + first * self.screen.words, self.trials - first, self.screen.words
             )
             self.coarsen(scorer, 0, self.sample)
-            for lane in range(count):
-                code = self.candidates + (first + lane) * words
-                for word in range(words):
-                    code[word] = self.sample[word * PACK + lane]
-                self.head_starts[first + lane] = -ROW_ZERO * sum_bytes(<int8_t*>code, 4 * self.columns)
+            store_transposed[float, float](self.sample, count, words, self.candidates + first * words, words)
+        for trial in range(self.trials):
+            code = self.candidates + trial * words
+            self.head_starts[trial] = -ROW_ZERO * sum_bytes(<int8_t*>code, 4 * self.columns)
 
     cdef void coarsen(self, const Scorer* scorer, float zero, float* out) noexcept nogil:
         """Round a transposed pack of int16 codes to bytes about `zero`."""

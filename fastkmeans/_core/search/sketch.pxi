@@ -81,15 +81,13 @@ cdef class Sketcher:
         """Their sketches, as [target][word]."""
         cdef float* out = <float*>self.arena.zeros((targets.count + TILE_CENTERS) * SKETCH_WORDS, sizeof(float))
         cdef float[SKETCH_WORDS * PACK] pack
-        cdef Py_ssize_t first, lane, word, count
+        cdef Py_ssize_t first, count
         for first from 0 <= first < targets.count by PACK:
             count = self.screen.load_codes(
                 scorer, targets.codes + first * self.screen.words, targets.count - first, SKETCH_AXES
             )
             self.sketch_pack(scorer, pack)
-            for lane in range(count):
-                for word in range(SKETCH_WORDS):
-                    out[(first + lane) * SKETCH_WORDS + word] = pack[word * PACK + lane]
+            store_transposed[float, float](pack, count, SKETCH_WORDS, out + first * SKETCH_WORDS, SKETCH_WORDS)
         return out
 
     cdef bint holds_most(self) except -1:
