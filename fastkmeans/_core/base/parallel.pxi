@@ -12,7 +12,7 @@ cdef extern from * nogil:
         return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
     }
     static thread_local int pool_size = 1, crowded_threads = 1;
-    static thread_local double crowded_until = 0;
+    static thread_local double crowded_until = 0, last_stall = -HUGE_VAL;
     static thread_local void* current_loop = nullptr;
     static thread_local bool is_caller = false;
     #ifdef _OPENMP
@@ -46,6 +46,7 @@ cdef extern from * nogil:
     int pool_size  # OpenMP keeps one pool for each calling thread; 0 if it could not be released
     int crowded_threads  # the most threads to use until the clock reaches crowded_until
     double crowded_until
+    double last_stall  # when it ended
     void* current_loop  # the one whose task this thread is doing
     bint is_caller
     Py_ssize_t fetch_and_add "__sync_fetch_and_add"(Py_ssize_t*, Py_ssize_t)
@@ -79,7 +80,8 @@ cdef enum:
 cdef double SIGNAL_CHECK_SECONDS = 0.05
 cdef double STALL_SECONDS = 5e-4  # a shorter wait for the other threads is not the scheduler's doing
 cdef double STALL_SHARE = 0.25  # losing this share of a loop's time to a stall costs this share of the threads
-cdef double CROWDED_STALLS = 16  # after a stall, use fewer threads for this many times its length
+cdef double CROWDED_STALLS = 16  # after stalls, use fewer threads for this many times the last one's length
+cdef double LONGEST_STALL = 0.01  # seconds; a longer one is more than the scheduler's turn, and unlikely to recur
 
 cdef bint openmp_is_safe = True
 cdef unsigned long signal_thread = main_thread().ident  # the only one on which Python runs signal handlers
@@ -130,13 +132,18 @@ cdef void share_tasks(Loop* loop, int thread) noexcept nogil:
 
 
 cdef void watch_for_crowding(const Loop* loop, double start) noexcept nogil:
-    """Back off if the loop waited long for a thread that had no core, as on a busy machine."""
-    global crowded_threads, crowded_until
+    """Back off if loops keep waiting for a thread that has no core, as on a busy machine.
+
+    One stall says little: the host of an idle virtual machine also takes a core away now and then.
+    """
+    global crowded_threads, crowded_until, last_stall
     cdef double now = clock_seconds(), worked = loop.caller_done - start, waited = now - loop.caller_done
     cdef double last_task = 2 * worked / max(1, loop.caller_tasks)
     if loop.caller_tasks > 1 and waited > STALL_SECONDS + last_task + STALL_SHARE * worked:
-        crowded_threads = max(1, <int>(loop.threads * (1 - STALL_SHARE)))
-        crowded_until = now + CROWDED_STALLS * waited
+        if waited > STALL_SHARE * (start - last_stall):
+            crowded_threads = max(1, <int>(loop.threads * (1 - STALL_SHARE)))
+            crowded_until = now + CROWDED_STALLS * min(waited, LONGEST_STALL)
+        last_stall = now
 
 
 cdef inline void run_task(Loop* loop, Py_ssize_t index, int thread) noexcept nogil:
