@@ -22,6 +22,7 @@ def assert_plain_seeds(X, k, metric, weights=None, seed=0, cached_share=1):
     # Copies of a point are the same seed.
     gaps = oracle.distances(X[rows], X[expected], scale=problem.metric.scale, **metric).diagonal()
     assert (gaps <= oracle.UNIT_ROUNDING**2).all(), (rows, expected)
+    return problem
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -45,6 +46,54 @@ def test_seeds_are_the_same_on_hard_rows(metric, kind, d):
 @pytest.mark.parametrize("d", [4, 20, 140])
 def test_seeds_are_the_same_with_few_cached_codes(metric, d, cached_share):
     assert_plain_seeds(oracle.rows_for(metric["metric"], 700, d), 8, metric, cached_share=cached_share)
+
+
+def assert_plain_seeds_by_cells(X, k, metric, **options):
+    assert assert_plain_seeds(X, k, metric, **options).seeder(k, 2).uses_cells
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("n", "d", "k"), [(2_049, 1, 30), (4_507, 2, 60), (9_001, 3, 25), (16_411, 4, 48)])
+def test_cells_leave_the_seeds_as_they_are(dtype, n, d, k, weighted):
+    rng = np.random.default_rng(n)
+    weights = rng.lognormal(0, 2, n) * (rng.random(n) < 0.9) if weighted else None
+    X = oracle.rows_for("euclidean", n, d, dtype)
+    assert_plain_seeds_by_cells(X, k, {"metric": "euclidean"}, weights=weights, seed=d)
+
+
+@pytest.mark.parametrize("cached_share", [0, 0.4])
+@pytest.mark.parametrize("name", ["seuclidean", "cosine", "correlation"])
+def test_cells_serve_the_euclidean_family_with_any_cache(name, cached_share):
+    X = oracle.rows_for(name, 8_500, 3)
+    assert_plain_seeds_by_cells(X, 24, {"metric": name}, cached_share=cached_share)
+
+
+@pytest.mark.parametrize("width", [1e-4, 1e-7, 1e-10])
+def test_cells_tell_rows_apart_that_float32_cannot(width):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5, 2))[rng.integers(5, size=6_000)] + rng.normal(0, width, (6_000, 2))
+    assert_plain_seeds_by_cells(X, 30, {"metric": "euclidean"})
+
+
+@pytest.mark.parametrize("kind", ["ties", "duplicates", "offset"])
+def test_cells_give_the_same_seeds_on_hard_rows(kind):
+    X = oracle.hard_rows(kind, 5_000, 2)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
+    weights[1_000:2_000] = 0  # whole blocks without a cell
+    k = min(20, len(np.unique(X, axis=0)))
+    assert_plain_seeds_by_cells(X, k, {"metric": "euclidean"}, weights=weights)
+
+
+def test_cells_give_the_same_seeds_on_any_threads_and_beside_other_starts():
+    X, k, trials = oracle.blobs(70_001, 2, count=30), 40, 5
+    X[::97, 1] = np.nan
+    draws = np.random.default_rng(0).random(1 + (k - 1) * trials)
+    for threads, alone in [(1, True), (5, True), (1, False)]:
+        problem = prepare(as_table(X), k, Options(n_threads=threads))
+        problem.screen.fill_cache()
+        seeder = problem.seeder(k, trials, alone)
+        assert seeder.uses_cells
+        assert_array_equal(seeder.run(draws), plain_euclidean_seeds(problem, k, draws, trials))
 
 
 def plain_euclidean_seeds(problem, k, draws, trials):
@@ -85,9 +134,9 @@ def test_a_sieve_leaves_the_seeds_as_they_are(rank, noise, scale, offset, metric
     assert seeder.uses_sieve or INSTRUCTION_SET == "baseline"
 
 
-@pytest.mark.parametrize("d", [2, 12])
-def test_a_partition_outlives_a_seeding_that_borrows_its_codes(d):
-    X = oracle.blobs(3000, d, count=40)
+@pytest.mark.parametrize(("n", "d"), [(3000, 2), (5000, 2), (3000, 12)])
+def test_a_partition_outlives_a_seeding_that_borrows_its_codes(n, d):
+    X = oracle.blobs(n, d, count=40)
     problem = prepare(as_table(X), 60, Options())
     partition = problem.partition(X[:60])
     for k in (6, 60):  # only the longer seeding goes on to list rows, and so gives the codes back

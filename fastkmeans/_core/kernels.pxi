@@ -9,7 +9,7 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2, NAN, exp2, fabs, floor, frexp, ilogb, ldexp, pow, sqrt
-from libc.math cimport isnan, log, nextafter, nextafterf
+from libc.math cimport ceil, isnan, log, nextafter, nextafterf
 from libc.stdint cimport UINT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 from libcpp.algorithm cimport nth_element, pop_heap, push_heap, sort
@@ -68,6 +68,9 @@ include "fit/moves.pxi"
 include "fit/potential.pxi"
 include "fit/sieve.pxi"
 include "fit/gains.pxi"
+include "fit/row_gains.pxi"
+include "fit/cells.pxi"
+include "fit/cell_gains.pxi"
 include "fit/seeding.pxi"
 include "fit/spreads.pxi"
 include "fit/adapters.pxi"

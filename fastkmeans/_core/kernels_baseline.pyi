@@ -173,6 +173,7 @@ class Mover:
 
 class Seeder:
     uses_sieve: bool
+    uses_cells: bool
     def __init__(self, screen: Screen, k: int, trials: int, core: Dataset, alone: bool) -> None: ...
     def run(
         self, draws: NDArray[np.float64], on_seed: Callable[[int], object] | None = ...

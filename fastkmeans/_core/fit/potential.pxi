@@ -1,5 +1,8 @@
 # Drawing rows in proportion to their weighted costs, which only fall.
 
+cdef enum:
+    DRAW_RUN_ROWS = 64  # a draw passes over this many rows at a time
+
 cdef double RESUM_SHARE = 0.25  # a sum that fell below this share by subtraction has lost digits
 
 
@@ -27,21 +30,30 @@ cdef class Potential:
             self.sum_block(block)
 
     cdef void sum_block(self, Py_ssize_t block) noexcept nogil:
-        cdef Py_ssize_t row, start = block * self.block_rows, stop = min(start + self.block_rows, self.data.n)
-        cdef Doubles total = doubles(0), other = doubles(0)
-        cdef double weighted = 0
-        if self.data.weights == NULL:
-            for row from start <= row < stop by DOUBLES:
-                total, other = other, total + load_doubles(self.costs + row)
-        else:
-            for row in range(start, stop):
-                weighted += self.data.weight(row) * self.costs[row]
-        self.sums[block] = self.last_summed[block] = (total + other).sum() + weighted
+        self.sums[block] = self.last_summed[block] = self.mass(block * self.block_rows, self.stop_of(block))
+
+    cdef inline Py_ssize_t stop_of(self, Py_ssize_t block) noexcept nogil:
+        return min((block + 1) * self.block_rows, self.data.n)
+
+    cdef inline double mass(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """The weighted cost of some adjacent rows."""
+        cdef Py_ssize_t row, whole = stop - (stop - start) % DOUBLES
+        cdef const double* weights = self.data.weights
+        cdef Doubles costs, total = doubles(0), other = doubles(0)
+        cdef double rest = 0
+        for row from start <= row < whole by DOUBLES:
+            costs = load_doubles(self.costs + row)
+            if weights != NULL:
+                costs = costs * (load_doubles(weights + row) * doubles(self.data.weight_scale))
+            total, other = other, total + costs
+        for row in range(whole, stop):
+            rest += self.data.weight(row) * self.costs[row]
+        return (total + other).sum() + rest
 
     cdef Py_ssize_t draw_row(self, double draw) noexcept nogil:
         """The row at which the cumulative weighted cost reaches a share `draw` of its total; -1 if that is 0."""
-        cdef Py_ssize_t block, row, found = -1
-        cdef double mass, target = 0
+        cdef Py_ssize_t block, start, stop, found = -1
+        cdef double target = 0
         for block in range(self.blocks):
             target += self.sums[block]
         target *= draw
@@ -53,10 +65,21 @@ cdef class Potential:
                 target -= self.sums[block]
         if found < 0:
             return -1
-        for row in range(found * self.block_rows, min((found + 1) * self.block_rows, self.data.n)):
-            mass = self.data.weight(row) * self.costs[row]
-            found = row if mass > 0 else found
-            target -= mass
-            if target <= 0 and mass > 0:
-                break
+        start, stop = found * self.block_rows, self.stop_of(found)
+        start = self.walk(start, stop, DRAW_RUN_ROWS, &target)
+        return self.walk(start, min(start + DRAW_RUN_ROWS, stop), 1, &target)
+
+    cdef inline Py_ssize_t walk(
+        self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step, double* target
+    ) noexcept nogil:
+        """The start of the run of `step` rows in which the mass reaches the target, which loses the runs before."""
+        cdef Py_ssize_t first, found = start
+        cdef double mass
+        for first from start <= first < stop by step:
+            mass = self.mass(first, min(first + step, stop))
+            if mass > 0:
+                found = first
+                if target[0] <= mass:
+                    break
+                target[0] -= mass
         return found

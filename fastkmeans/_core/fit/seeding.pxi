@@ -25,9 +25,9 @@ cdef class Seeder:
     cdef Py_ssize_t* candidates
     cdef double* remaining  # [block][rival]: what all the rivals' prospects would cost with this one
     cdef uint8_t* rivals  # by candidate: whether it may be the best
-    cdef Py_ssize_t leader  # one of them
+    cdef Py_ssize_t chosen
     cdef Buffers targets  # by candidate
-    cdef Buffers points, lists
+    cdef Buffers points
     cdef Arena arena
 
     def __init__(self, Screen screen, Py_ssize_t k, Py_ssize_t trials, Dataset core, bint alone):
@@ -40,23 +40,31 @@ cdef class Seeder:
         self.screen, self.data, self.trials, self.arena = screen, data, trials, arena
         self.core = core
         # Blocks depend on the shape alone, so the sums over them do too.
-        cdef Py_ssize_t rows = min(<Py_ssize_t>SEED_BLOCK_ROWS, SEED_BLOCK_WORDS // screen.words + 1, data.n)
+        cdef bint sorts = suits_cells(screen, core, k)
+        cdef Py_ssize_t rows = SORTED_BLOCK_ROWS if sorts else SEED_BLOCK_ROWS
+        rows = min(rows, SEED_BLOCK_WORDS // screen.words + 1, data.n)
         self.block_rows = round_up(min(rows, max(<Py_ssize_t>SMALLEST_SEED_BLOCK, data.n // SEED_BLOCKS)), PACK)
         self.blocks = ceil_div(data.n, self.block_rows)
         self.seeds = np.empty(k, np.intp)
         self.seed_rows = <Py_ssize_t*>address_of(self.seeds)
         self.potential = Potential(data, self.block_rows, arena)
-        self.gains = Gains(screen, k, trials, self.block_rows, alone)
+        if sorts:
+            self.gains = CellGains(screen, trials, self.block_rows, alone)
+        else:
+            self.gains = RowGains(screen, k, trials, self.block_rows, alone)
         self.rivals = <uint8_t*>arena.empty(trials, 1)
         self.remaining = <double*>arena.empty(self.blocks * trials, sizeof(double))
         self.candidates = <Py_ssize_t*>arena.empty(trials, sizeof(Py_ssize_t))
         self.targets = arena.buffers(trials, data.width + DOUBLES)
         self.points = arena.buffers(data.threads, max(data.batch, 2) * data.width + FLOATS)
-        self.lists = arena.buffers(data.threads, self.block_rows // 2)
 
     @property
     def uses_sieve(self):
-        return self.gains.sieved_blocks > 0
+        return type(self.gains) is RowGains and (<RowGains>self.gains).sieved_blocks > 0
+
+    @property
+    def uses_cells(self):
+        return type(self.gains) is CellGains
 
     def run(self, const double[::1] draws, on_seed=None):
         """Pick the seeds, using one uniform draw for the first and `trials` for each of the rest."""
@@ -80,17 +88,20 @@ cdef class Seeder:
         cdef double* costs = self.potential.costs
         cdef float* reach = self.gains.reach
         for row in range(start, stop):
-            costs[row], reach[row] = roles[row] == COUNTED, INFINITY if roles[row] == COUNTED else -1
+            costs[row] = roles[row] == COUNTED
         for row in range(stop, start + self.block_rows):
-            costs[row], reach[row] = 0, -1
-        memset(self.gains.nearest + start, 0, self.block_rows * sizeof(int32_t))
+            costs[row] = 0
+        if reach != NULL:
+            for row in range(start, start + self.block_rows):
+                reach[row] = -1
+            memset(self.gains.nearest + start, 0, self.block_rows * sizeof(int32_t))
         self.potential.sum_block(block)
 
     cdef void propose(self, Py_ssize_t trial, double draw) noexcept nogil:
         cdef Py_ssize_t row = self.potential.draw_row(draw)
         if row < 0:  # every row already lies on a seed
             row = 0
-            while self.gains.reach[row] < 0:
+            while self.core.roles[row] != COUNTED:
                 row += 1
         self.candidates[trial] = row
         self.data.rows.read(row, buffer_of(self.targets, trial))
@@ -111,7 +122,6 @@ cdef class Seeder:
         if not contested:
             return best
         # Rivals are compared by the cost that they leave: huge gains would hide a small difference.
-        self.leader = best
         parallel_for(contest_task, <void*>self, self.blocks, self.data.threads)
         for trial in range(self.trials):
             remaining = 0 if self.rivals[trial] else INFINITY
@@ -126,21 +136,34 @@ cdef class Seeder:
         cdef Py_ssize_t trial
         for trial in range(self.trials):
             if self.rivals[trial]:
-                self.gains.share_prospects(block, trial, self.leader)
-        cdef RowList rows = self.gains.list_prospects(block, self.leader, <int32_t*>buffer_of(self.lists, thread))
+                self.gains.mark_prospects(block, trial, False, thread)
+        cdef RowList rows = self.gains.list_prospects(block, thread)
         for trial in range(self.trials):
             if self.rivals[trial]:
                 self.remaining[block * self.trials + trial] = self.try_rows(rows, trial, False, thread)
 
     cdef void commit_block(self, Py_ssize_t block, int thread) noexcept nogil:
-        """Give the leader the rows that it is nearest to."""
-        cdef RowList rows = self.gains.list_prospects(block, self.leader, <int32_t*>buffer_of(self.lists, thread))
-        cdef double gain = self.try_rows(rows, self.leader, True, thread)
+        """Give the chosen candidate the rows that it is nearest to."""
+        cdef RowList rows
+        if self.gains.n_seeds:
+            self.gains.mark_prospects(block, self.chosen, True, thread)
+            rows = self.gains.list_prospects(block, thread)
+        else:
+            rows = self.list_counted(block, <int32_t*>buffer_of(self.gains.lists, thread))
+        cdef double gain = self.try_rows(rows, self.chosen, True, thread)
         if self.gains.n_seeds:
             self.potential.subtract(block, gain)
         else:
             self.potential.sum_block(block)
-            self.gains.code_block(block, thread)  # while its rows are in cache
+            self.gains.code_block(block, rows, thread)  # while its rows are in cache
+
+    cdef inline RowList list_counted(self, Py_ssize_t block, int32_t* listed) noexcept nogil:
+        cdef Py_ssize_t row, count = 0, start = block * self.block_rows
+        cdef const uint8_t* roles = self.core.roles + start
+        for row in range(min(self.block_rows, self.data.n - start)):
+            listed[count] = row
+            count += roles[row] == COUNTED
+        return RowList(start, listed, count)
 
     cdef inline double try_rows(self, RowList rows, Py_ssize_t trial, bint committing, int thread) noexcept nogil:
         """Return what some rows would cost with a candidate. If committing, let it take them and return its gain."""
@@ -148,33 +171,39 @@ cdef class Seeder:
         cdef float[BATCH_ROWS] reach
         memset(costs, 0, sizeof(costs))  # whole vectors of them are read
         cdef double* old_costs = self.potential.costs + rows.start
-        cdef float* old_reach = self.gains.reach + rows.start
-        cdef int32_t* nearest = self.gains.nearest + rows.start
-        cdef double weight, total = 0
+        cdef double cost, weight, total = 0
         cdef Py_ssize_t i, row, count, seed = self.gains.n_seeds
-        cdef bint weighted = self.data.weights != NULL
+        cdef bint weighted = self.data.weights != NULL, reaches = committing and self.gains.reach != NULL
+        cdef float* old_reach = self.gains.reach + rows.start if reaches else NULL
+        cdef int32_t* nearest = self.gains.nearest + rows.start if reaches else NULL
         self.data.prefetch_batch(rows)
         while rows.count:
             for i in range(min(rows.count, self.data.batch) if seed else 0):
                 prefetch(old_costs + rows.offsets[i])
-            count = self.measure_batch(rows, trial, buffer_of(self.points, thread), costs, reach)
+            count = self.measure_batch(rows, trial, buffer_of(self.points, thread), costs, &reach[0] if reaches else NULL)
             for i in range(count):
                 row = rows.offsets[i]
-                weight = self.data.weight(rows.start + row) if weighted else 1
                 if seed == 0:
-                    old_costs[row], old_reach[row] = costs[i], reach[i]
-                elif not committing:
-                    total += weight * min(costs[i], old_costs[row])
-                elif costs[i] < old_costs[row]:
-                    total += weight * (old_costs[row] - costs[i])
-                    old_costs[row], old_reach[row], nearest[row] = costs[i], reach[i], seed
+                    old_costs[row] = costs[i]
+                    if reaches:
+                        old_reach[row] = reach[i]
+                    continue
+                weight = self.data.weight(rows.start + row) if weighted else 1
+                cost = min(costs[i], old_costs[row])
+                if not committing:
+                    total += weight * cost
+                elif cost < old_costs[row]:
+                    total += weight * (old_costs[row] - cost)
+                    old_costs[row] = cost
+                    if reaches:
+                        old_reach[row], nearest[row] = reach[i], seed
             rows = rows_from(rows, count)
         return total
 
     cdef inline Py_ssize_t measure_batch(
         self, RowList rows, Py_ssize_t trial, double* x, double* costs, float* reach
     ) noexcept nogil:
-        """The costs and reaches of a batch from the front of a list to a candidate. Returns how many."""
+        """The costs to a candidate, and the reaches unless NULL, of a list's first batch. Returns its size."""
         cdef const double* target = buffer_of(self.targets, trial)
         cdef const double* targets[BATCH_ROWS]
         cdef double scale = self.screen.scale, highest = LARGEST_TOTAL / self.data.n
@@ -188,18 +217,20 @@ cdef class Seeder:
             total, doubts = load_doubles(costs + i), Vec[double].first(count - i).bits()
             if self.data.metric.power == 2 and self.data.cost_unit == 1:
                 doubts &= ~(doubles(SMALLEST_TOTAL).less(total).bits() & total.less(doubles(highest)).bits())
-                round_all_above(total.sqrt() * doubles(scale), reach + i)
+                if reach != NULL:
+                    round_all_above(total.sqrt() * doubles(scale), reach + i)
             while doubts:
                 lane, doubts = i + lowest_bit(doubts), doubts & (doubts - 1)
                 row = rows.start + rows.offsets[lane]
-                reach[lane] = round_above(self.data.distance_given(costs[lane], row, target, x) * scale)
+                if reach != NULL:
+                    reach[lane] = round_above(self.data.distance_given(costs[lane], row, target, x) * scale)
                 costs[lane] = min(self.data.cost_given(costs[lane], row, target, x), highest)
         return count
 
     cdef int commit(self, Py_ssize_t trial) except -1:
         self.seed_rows[self.gains.n_seeds] = self.candidates[trial]
         if self.gains.n_seeds + 1 < len(self.seeds):
-            self.leader = trial
+            self.chosen = trial
             parallel_for(commit_task, <void*>self, self.blocks, self.data.threads)
             self.gains.add_seed(self.candidates[trial])
         return 0
