@@ -246,22 +246,22 @@ cdef inline void transpose_square(const floating** rows, Py_ssize_t column, Vec[
 
 
 cdef inline void store_transposed(
-    const floating* distances, Py_ssize_t rows, Py_ssize_t centers, reported_t* out, Py_ssize_t k
+    const floating* pack, Py_ssize_t rows, Py_ssize_t columns, reported_t* out, Py_ssize_t stride
 ) noexcept nogil:
-    """Copy distances[centre][row of a pack] to out[row][centre]."""
+    """Copy pack[column][row] to out[row][column]."""
     cdef Vec[floating] square[FLOATS]
-    cdef Py_ssize_t i, half, center, row, lanes = Vec[floating].lanes(), pack_rows = PACK_VECTORS * lanes
-    cdef Py_ssize_t whole_rows = rows - rows % lanes, whole_centers = centers - centers % lanes
+    cdef Py_ssize_t i, half, column, row, lanes = Vec[floating].lanes(), pack_rows = PACK_VECTORS * lanes
+    cdef Py_ssize_t whole_rows = rows - rows % lanes, whole_columns = columns - columns % lanes
     for half in range(whole_rows // lanes):
-        for center in range(whole_centers // lanes):
+        for column in range(whole_columns // lanes):
             for i in range(lanes):
-                square[i] = Vec[floating].load(distances + (center * lanes + i) * pack_rows + half * lanes)
+                square[i] = Vec[floating].load(pack + (column * lanes + i) * pack_rows + half * lanes)
             Vec[floating].transpose(square)
             for i in range(lanes):
-                square[i].store_as(out + (half * lanes + i) * k + center * lanes)
-    for center in range(centers):
-        for row in range(whole_rows if center < whole_centers else 0, rows):
-            out[row * k + center] = <reported_t>distances[center * pack_rows + row]
+                square[i].store_as(out + (half * lanes + i) * stride + column * lanes)
+    for column in range(columns):
+        for row in range(whole_rows if column < whole_columns else 0, rows):
+            out[row * stride + column] = <reported_t>pack[column * pack_rows + row]
 
 
 cdef FoldKernels kernels_for(FoldName name) noexcept:

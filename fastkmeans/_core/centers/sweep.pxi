@@ -63,7 +63,7 @@ cdef class SweepingRule(CenterRule):
         return 0
 
     cdef Buffers scratch(self, Py_ssize_t count) except *:
-        return self.arena.scratch(self.data.threads, round_up(count, CACHE_LINE) + CACHE_LINE)
+        return self.arena.scratch(self.data.threads, count)
 
     cdef void begin(self, Job* job) noexcept nogil:
         """Set up a job's state."""

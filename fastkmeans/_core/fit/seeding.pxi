@@ -171,6 +171,7 @@ cdef class Seeder:
         cdef float[BATCH_ROWS] reach
         memset(costs, 0, sizeof(costs))  # whole vectors of them are read
         cdef double* old_costs = self.potential.costs + rows.start
+        cdef double* x = buffer_of(self.points, thread)
         cdef double cost, weight, total = 0
         cdef Py_ssize_t i, row, count, seed = self.gains.n_seeds
         cdef bint weighted = self.data.weights != NULL, reaches = committing and self.gains.reach != NULL
@@ -180,7 +181,7 @@ cdef class Seeder:
         while rows.count:
             for i in range(min(rows.count, self.data.batch) if seed else 0):
                 prefetch(old_costs + rows.offsets[i])
-            count = self.measure_batch(rows, trial, buffer_of(self.points, thread), costs, &reach[0] if reaches else NULL)
+            count = self.measure_batch(rows, trial, x, costs, &reach[0] if reaches else NULL)
             for i in range(count):
                 row = rows.offsets[i]
                 if seed == 0:
