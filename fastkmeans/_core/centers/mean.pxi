@@ -14,9 +14,8 @@ cdef enum:
 cdef class Mean(CenterRule):
     """The weighted mean, scaled to unit length if the dataset is oriented."""
 
-    cdef Py_ssize_t limbs, width, stride  # with weights, their sum follows the columns
+    cdef Py_ssize_t limbs, columns, width, stride  # with weights, their sum is one more column
     cdef double* scales  # bring each column below 2 ** top
-    cdef double weight_scale  # and the weights
     cdef double* rounders  # adding and removing one rounds to its limb's grid
     cdef Buffers sums  # [cluster][limb][column]; thread 0 holds the totals after `collect`
     cdef Buffers rows
@@ -32,10 +31,11 @@ cdef class Mean(CenterRule):
         cdef int bits = self.bits_needed(0)
         cdef int top = min(max(0, bits - LOWEST_GRID), <int>HIGHEST_TOP)
         self.arena = Arena()
-        self.width = data.width + (DOUBLES if data.weights != NULL else 0)
-        self.scales, self.weight_scale = <double*>self.arena.zeros(self.width, sizeof(double)), ldexp(1, top)
-        for j in range(data.d):
-            self.scales[j] = self.column_scale(j, top)
+        self.columns = data.d + (data.weights != NULL)
+        self.width = round_up(self.columns, DOUBLES)
+        self.scales = <double*>self.arena.zeros(self.width, sizeof(double))
+        for j in range(self.columns):
+            self.scales[j] = self.column_scale(j, top) if j < data.d else ldexp(1, top)
         self.limbs = ceil_div(min(self.bits_needed(top) if top else bits, top + LOWEST_GRID), limb_bits)
         self.stride = self.limbs * self.width
         self.rounders = <double*>self.arena.empty(self.limbs, sizeof(double))
@@ -72,21 +72,23 @@ cdef class Mean(CenterRule):
         cdef Py_ssize_t i, offset, count
         cdef double weight
         self.data.prefetch_batch(rows)
-        for i in range(rows.count if self.data.sparse or self.data.weights != NULL else 0):
+        for i in range(rows.count if self.data.sparse else 0):
             offset = rows.offsets[i]
             weight = self.data.weight(rows.start + offset)
-            self.add_scalars(rows.start + offset, -weight, sources[offset], thread)
-            self.add_scalars(rows.start + offset, weight, targets[offset], thread)
+            self.add_entries(rows.start + offset, -weight, sources[offset], thread)
+            self.add_entries(rows.start + offset, weight, targets[offset], thread)
         while rows.count and not self.data.sparse:
+            for i in range(min(rows.count, self.data.batch) if self.data.weights != NULL else 0):
+                prefetch(self.data.weights + rows.start + rows.offsets[i])
             count = self.data.read_members(rows, members)
-            if self.data.width == DOUBLES:  # compiled apart, since the loop would cost more than its work
+            if self.width == DOUBLES:  # compiled apart, since the loop would cost more than its work
                 self.transfer(RowList(rows.start, rows.offsets, count), sources, targets, DOUBLES, thread)
             else:
-                self.transfer(RowList(rows.start, rows.offsets, count), sources, targets, self.data.width, thread)
+                self.transfer(RowList(rows.start, rows.offsets, count), sources, targets, self.width, thread)
             rows = rows_from(rows, count)
 
     cdef inline void transfer(
-        self, RowList rows, const int32_t* sources, const int32_t* targets, Py_ssize_t columns, int thread
+        self, RowList rows, const int32_t* sources, const int32_t* targets, Py_ssize_t width, int thread
     ) noexcept nogil:
         """Take the thread's batch of rows out of some clusters' sums and put it in others'."""
         cdef const double* x = buffer_of(self.rows, thread)
@@ -94,15 +96,19 @@ cdef class Mean(CenterRule):
         cdef uint8_t* touched = self.touched + thread * self.touched_stride
         cdef const double* scales = self.scales
         cdef const double* rounders = self.rounders
-        cdef Py_ssize_t i, j, limb, at, source, target, limbs = self.limbs, width = self.width, stride = self.stride
+        cdef Py_ssize_t i, j, limb, at, source, target, limbs = self.limbs, stride = self.stride
+        cdef Py_ssize_t row_width = self.data.width, last = width - DOUBLES
         cdef bint weighted = self.data.weights != NULL
-        cdef Doubles weight, rest, part
+        cdef Doubles weight, rest, part, is_value = Vec[double].first(self.data.d - last)
         for i in range(rows.count):
             source, target = sources[rows.offsets[i]], targets[rows.offsets[i]]
             weight = doubles(self.data.weight(rows.start + rows.offsets[i]) if weighted else 1)
             touched[source] = touched[target] = True
-            for j from 0 <= j < columns by DOUBLES:
-                rest = load_doubles(x + i * columns + j) * load_doubles(scales + j) * weight
+            for j from 0 <= j < width by DOUBLES:
+                rest = load_doubles(x + i * row_width + j)
+                if weighted and j == last:
+                    rest = is_value.select(rest, doubles(1))
+                rest = rest * load_doubles(scales + j) * weight
                 for limb in range(limbs):
                     part, at = rest + doubles(rounders[limb]) - doubles(rounders[limb]), limb * width + j
                     if source >= 0:
@@ -111,23 +117,18 @@ cdef class Mean(CenterRule):
                         (load_doubles(sums + target * stride + at) + part).store(sums + target * stride + at)
                     rest = rest - part
 
-    cdef inline void add_scalars(self, Py_ssize_t row, double weight, Py_ssize_t cluster, int thread) noexcept nogil:
-        """Add to a cluster what is not in a dense row: its weight, or a sparse row's entries."""
+    cdef void add_entries(self, Py_ssize_t row, double weight, Py_ssize_t cluster, int thread) noexcept nogil:
         if cluster < 0:
             return
         cdef double* sums = buffer_of(self.sums, thread) + cluster * self.stride
-        self.touched[thread * self.touched_stride + cluster] = True
-        if self.data.weights != NULL:
-            add_limbs(weight * self.weight_scale, self.rounders, self.limbs, self.width, sums + self.data.width)
-        if self.data.sparse:
-            self.add_entries(row, weight, sums)
-
-    cdef void add_entries(self, Py_ssize_t row, double weight, double* sums) noexcept nogil:
         cdef double value, factor = self.data.member_factor(row)
         cdef Entries entries = self.data.rows.entries(row)
         cdef const double* scales = self.scales
         cdef const double* rounders = self.rounders
         cdef Py_ssize_t i, j, limbs = self.limbs, width = self.width
+        self.touched[thread * self.touched_stride + cluster] = True
+        if self.data.weights != NULL:
+            add_limbs(weight * scales[self.data.d], rounders, limbs, width, sums + self.data.d)
         for i in range(entries.count):
             j = column_of(entries, i)
             value = value_of(entries, i) * factor * scales[j] * weight
@@ -165,10 +166,12 @@ cdef class Mean(CenterRule):
         return total
 
     cdef double weight_of(self, const double* totals, Py_ssize_t size) noexcept nogil:
+        cdef double[DOUBLES] last
         cdef Doubles error
         if self.data.weights == NULL:
             return size
-        return self.join(totals + self.data.width, &error).sum() / self.weight_scale
+        self.join(totals + self.width - DOUBLES, &error).store(last)
+        return last[self.data.d % DOUBLES] / self.scales[self.data.d]
 
     cdef void divide(self, const double* totals, double weight, double* out) noexcept nogil:
         cdef Doubles total, error, mean, head, divisor = doubles(weight)

@@ -62,8 +62,7 @@ cdef class Dataset:
         if weights is not None:
             self.weight_view = aligned(weights)
             self.weights = &self.weight_view[0]
-            self.weight_scale = reciprocal_power_of_two(weights.max())
-            self.lightest = weights.min(where=weights > 0, initial=INFINITY) * self.weight_scale
+            self.scale_weights()
         # Stripes do not depend on the thread count, so sums over them do not either.
         self.stripes = max(1, min(self.n * self.width // STRIPE_VALUES, self.n // STRIPE_ROWS))
         self.stripes = min(self.stripes, <Py_ssize_t>MAX_STRIPES)
@@ -74,6 +73,16 @@ cdef class Dataset:
         self.batch = min(self.batch, self.n)
         self.arena = Arena()
         self.place_origin(rows if landmarks is None else landmarks)
+
+    cdef void scale_weights(self) noexcept nogil:
+        cdef Doubles heaviest = doubles(0), lightest = doubles(INFINITY)
+        cdef Py_ssize_t row, whole = self.n - self.n % DOUBLES
+        for row from 0 <= row < whole by DOUBLES:
+            widen_range(load_doubles(self.weights + row), &lightest, &heaviest)
+        for row in range(whole, self.n):
+            widen_range(doubles(self.weights[row]), &lightest, &heaviest)
+        self.weight_scale = reciprocal_power_of_two(heaviest.largest())
+        self.lightest = lightest.smallest() * self.weight_scale
 
     cdef inline double weight(self, Py_ssize_t row) noexcept nogil:
         """A row's weight, scaled so that no sum of weights overflows."""
@@ -325,6 +334,12 @@ cdef class Dataset:
             self.read_member(indices[i], x)
             copy_point(x, self.d, &out[i, 0])
         return result
+
+
+cdef inline void widen_range(Doubles values, Doubles* lowest, Doubles* highest) noexcept nogil:
+    """Take in the magnitudes that are not zero."""
+    highest[0] = highest[0].max(values.abs())
+    lowest[0] = values.equals(doubles(0)).select(lowest[0], lowest[0].min(values.abs()))
 
 
 cdef inline Doubles row_squares(

@@ -55,9 +55,7 @@ def read_sums(Partition partition, Py_ssize_t limbs):
     for cluster in range(partition.k):
         totals = mean.collect(cluster)
         for limb in range(min(limbs, mean.limbs)):
-            copy_point(totals + limb * mean.width, data.d, &out[cluster, limb, 0])
-            if data.weights != NULL:
-                out[cluster, limb, data.d] = totals[limb * mean.width + data.width]
+            copy_point(totals + limb * mean.width, mean.columns, &out[cluster, limb, 0])
     return result
 
 
@@ -66,13 +64,10 @@ def write_sums(Partition partition, all_sums, all_sizes):
     cdef const double[:, :, ::1] sums = aligned(all_sums)
     cdef const Py_ssize_t[::1] sizes = aligned(all_sizes)
     cdef Mean mean = partition.rule
-    cdef Dataset data = partition.data
     cdef double* totals
     cdef Py_ssize_t cluster, limb
     for cluster in range(partition.k):
         totals = <double*>mean.collect(cluster)
         for limb in range(mean.limbs):
-            copy_point(&sums[cluster, limb, 0], data.d, totals + limb * mean.width)
-            if data.weights != NULL:
-                totals[limb * mean.width + data.width] = sums[cluster, limb, data.d]
+            copy_point(&sums[cluster, limb, 0], mean.columns, totals + limb * mean.width)
         partition.sizes[cluster], partition.pending[cluster] = sizes[cluster], True
