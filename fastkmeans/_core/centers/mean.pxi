@@ -8,6 +8,7 @@ cdef enum:
     # The grids lie between 2 ** top and 2 ** -LOWEST_GRID, and top is raised only if they need the room.
     LOWEST_GRID = 960
     HIGHEST_TOP = 960
+    MOST_LIMBS = 256  # enough for that range with 2 ** 43 rows
 
 
 @cython.final
@@ -71,6 +72,7 @@ cdef class Mean(CenterRule):
         cdef double* members = buffer_of(self.rows, thread)
         cdef Py_ssize_t i, offset, count
         cdef double weight
+        cdef RowList batch
         self.data.prefetch_batch(rows)
         for i in range(rows.count if self.data.sparse else 0):
             offset = rows.offsets[i]
@@ -81,25 +83,43 @@ cdef class Mean(CenterRule):
             for i in range(min(rows.count, self.data.batch) if self.data.weights != NULL else 0):
                 prefetch(self.data.weights + rows.start + rows.offsets[i])
             count = self.data.read_members(rows, members)
-            if self.width == DOUBLES:  # compiled apart, since the loop would cost more than its work
-                self.transfer(RowList(rows.start, rows.offsets, count), sources, targets, DOUBLES, thread)
+            batch = RowList(rows.start, rows.offsets, count)
+            if self.limbs == 1:  # the usual sizes are compiled apart, since the loops would cost more than their work
+                self.transfer_limbs(batch, sources, targets, 1, thread)
+            elif self.limbs == 2:
+                self.transfer_limbs(batch, sources, targets, 2, thread)
+            elif self.limbs == 3:
+                self.transfer_limbs(batch, sources, targets, 3, thread)
+            elif self.limbs == 4:
+                self.transfer_limbs(batch, sources, targets, 4, thread)
             else:
-                self.transfer(RowList(rows.start, rows.offsets, count), sources, targets, self.width, thread)
+                self.transfer(batch, sources, targets, self.limbs, self.width, thread)
             rows = rows_from(rows, count)
 
+    cdef inline void transfer_limbs(
+        self, RowList rows, const int32_t* sources, const int32_t* targets, Py_ssize_t limbs, int thread
+    ) noexcept nogil:
+        if self.width == DOUBLES:
+            self.transfer(rows, sources, targets, limbs, DOUBLES, thread)
+        else:
+            self.transfer(rows, sources, targets, limbs, self.width, thread)
+
     cdef inline void transfer(
-        self, RowList rows, const int32_t* sources, const int32_t* targets, Py_ssize_t width, int thread
+        self, RowList rows, const int32_t* sources, const int32_t* targets, Py_ssize_t limbs, Py_ssize_t width,
+        int thread
     ) noexcept nogil:
         """Take the thread's batch of rows out of some clusters' sums and put it in others'."""
         cdef const double* x = buffer_of(self.rows, thread)
         cdef double* sums = buffer_of(self.sums, thread)
         cdef uint8_t* touched = self.touched + thread * self.touched_stride
         cdef const double* scales = self.scales
-        cdef const double* rounders = self.rounders
-        cdef Py_ssize_t i, j, limb, at, source, target, limbs = self.limbs, stride = self.stride
+        cdef double[MOST_LIMBS] rounders
+        cdef Py_ssize_t i, j, limb, at, source, target, stride = limbs * width
         cdef Py_ssize_t row_width = self.data.width, last = width - DOUBLES
         cdef bint weighted = self.data.weights != NULL
         cdef Doubles weight, rest, part, is_value = Vec[double].first(self.data.d - last)
+        for limb in range(limbs):  # a copy that the sums cannot alias stays in registers
+            rounders[limb] = self.rounders[limb]
         for i in range(rows.count):
             source, target = sources[rows.offsets[i]], targets[rows.offsets[i]]
             weight = doubles(self.data.weight(rows.start + rows.offsets[i]) if weighted else 1)
