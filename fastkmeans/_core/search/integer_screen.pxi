@@ -5,6 +5,7 @@ cdef enum:
     INTEGER_STEPS = 32000
     REMOTE_MIN_COLUMNS = 48  # with fewer, rounding errors are small next to the gaps between centres
     ALIGNED_MIN_WORDS = 128  # longer codes start on cache lines, so that no load spans two
+    CODED_VALUES = 256  # at a time: enough short rows to hide the wait for their steps
     SINGLE_MAX_COLUMNS = 1 << 14  # longer sums round too much in float32
 
 cdef double SINGLE_RANGE = 2.0 ** 60  # origins and gains within it leave float32 room for the rows
@@ -63,20 +64,16 @@ cdef class IntegerScreen(Screen):
         return safe
 
     cdef void encode(self, double* points, Py_ssize_t count, float* codes) noexcept nogil:
-        cdef const double* starts[DOUBLES]
-        cdef Py_ssize_t first, i, width = self.data.width
-        for first from 0 <= first < count by DOUBLES:
-            for i in range(DOUBLES):
-                starts[i] = points + (first + i) * width
-            quantize[double, double](
-                self, starts, <const char**>starts, min(count - first, <Py_ssize_t>DOUBLES), points + first * width,
-                codes + first * self.words
-            )
+        cdef const double* starts[BATCH_ROWS]
+        cdef Py_ssize_t i
+        for i in range(count):
+            starts[i] = points + i * self.data.width
+        quantize[double, double](self, starts, <const char**>starts, count, points, codes)
 
     cdef Py_ssize_t encode_batch(self, RowList rows, double* points, float* codes) noexcept nogil:
         cdef Layout layout = self.data.rows.layout
         cdef Py_ssize_t lanes = DOUBLES if layout == PACKED_FLOAT64 else FLOATS
-        cdef Py_ssize_t count = min(rows.count, self.data.batch, lanes)
+        cdef Py_ssize_t count = min(rows.count, self.data.batch, round_up(ceil_div(CODED_VALUES, self.data.d), lanes))
         if not (self.in_place and self.data.rows.lie_packed(rows, count)):
             return Screen.encode_batch(self, rows, points, codes)
         if layout == PACKED_FLOAT64:
@@ -108,27 +105,30 @@ cdef class IntegerScreen(Screen):
 cdef inline void quantize(
     IntegerScreen screen, const packed_t** rows, const char** upcoming, Py_ssize_t count, floating* moved, float* codes
 ) noexcept nogil:
-    """Code at most one vector of rows, in the precision of `moved`. That is scratch, and may be the rows."""
+    """Code at most a batch of rows, in the precision of `moved`. That is scratch, and may be the rows."""
     cdef Vec[floating] squares[FLOATS]
-    cdef floating[FLOATS] sizes, per_step, coded_sizes
-    cdef float[FLOATS] steps
-    cdef Py_ssize_t i, lanes = Vec[floating].lanes(), columns = screen.form.shape.columns, d = screen.data.d
+    cdef floating[BATCH_ROWS] sizes, per_step, coded_sizes
+    cdef float[BATCH_ROWS] steps
+    cdef Py_ssize_t first, i, lanes = Vec[floating].lanes(), columns = screen.form.shape.columns, d = screen.data.d
     cdef Py_ssize_t width = round_up(d, lanes), words = screen.words
     cdef Vec[floating] size, step
-    for i in range(lanes):
-        squares[i] = Vec[floating].splat(0)
-        if i < count:
-            squares[i] = move_to_origin[packed_t, floating](screen, rows[i], upcoming[i], moved + i * width)
-    size = Vec[floating].sums(squares)
-    size.store(sizes)
-    ((size + Vec[floating].splat(TINY_SCORE)).sqrt() * Vec[floating].splat(1.0 / INTEGER_STEPS)).store_as(&steps[0])
-    step = Vec[floating].convert(&steps[0])
-    (Vec[floating].splat(1) / step).store(per_step)
-    for i in range(lanes):
-        squares[i] = Vec[floating].splat(0)
-        if i < count:
-            squares[i] = round_to_steps(moved + i * width, d, per_step[i], <int16_t*>(codes + i * words))
-    (Vec[floating].sums(squares) * step * step).store(coded_sizes)
+    for first from 0 <= first < count by lanes:
+        for i in range(lanes):
+            squares[i] = Vec[floating].splat(0)
+        for i in range(first, min(first + lanes, count)):
+            squares[i - first] = move_to_origin[packed_t, floating](screen, rows[i], upcoming[i], moved + i * width)
+        size = Vec[floating].sums(squares)
+        size.store(sizes + first)
+        step = (size + Vec[floating].splat(TINY_SCORE)).sqrt() * Vec[floating].splat(1.0 / INTEGER_STEPS)
+        step.store_as(&steps[first])
+        (Vec[floating].splat(1) / Vec[floating].convert(&steps[first])).store(per_step + first)
+    for first from 0 <= first < count by lanes:
+        for i in range(lanes):
+            squares[i] = Vec[floating].splat(0)
+        for i in range(first, min(first + lanes, count)):
+            squares[i - first] = round_to_steps(moved + i * width, d, per_step[i], <int16_t*>(codes + i * words))
+        step = Vec[floating].convert(&steps[first])
+        (Vec[floating].sums(squares) * step * step).store(coded_sizes + first)
     for i in range(count):
         codes[i * words + columns], codes[i * words + columns + 1] = <float>coded_sizes[i], steps[i]
         if words > columns + 2:
@@ -173,8 +173,8 @@ cdef inline Vec[floating] round_to_steps(
 cdef inline void quantize_listed(
     IntegerScreen screen, const packed_t* kind, RowList rows, Py_ssize_t count, floating* moved, float* codes
 ) noexcept nogil:
-    cdef const packed_t* starts[FLOATS]
-    cdef const char* upcoming[FLOATS]
+    cdef const packed_t* starts[BATCH_ROWS]
+    cdef const char* upcoming[BATCH_ROWS]
     cdef Py_ssize_t i
     for i in range(count):
         starts[i] = <const packed_t*>screen.data.rows.listed(rows, i)
