@@ -9,7 +9,8 @@ cdef enum:
     # Fewer rows or steps than these, doubled for each column, do not repay the sort.
     CELL_MIN_ROWS = 1024
     CELL_MIN_SEEDS = 3
-    CELL_SPARE_BYTES = 15  # what the memory budget leaves for a row's code, beyond half of the row
+    CELL_SPARE_BYTES = 11  # what the budget in _plan.py leaves for a row's code, beyond half of the row
+    CELL_FREE_ROWS = 1 << 20  # this many fit the least budget, whatever their codes
     CELLS_AHEAD = 4
 
 cdef double CELL_MAX_SPREAD = 8  # typical distances; beyond it, far rows would swamp the margins of their cells
@@ -32,7 +33,7 @@ cdef bint suits_cells(Screen screen, Dataset core, Py_ssize_t k) noexcept:
         return False
     if data.n < CELL_MIN_ROWS << data.d or k < CELL_MIN_SEEDS << data.d:
         return False
-    if code_bytes > CELL_SPARE_BYTES + data.rows.nbytes // (2 * data.n):
+    if data.n > CELL_FREE_ROWS and code_bytes > CELL_SPARE_BYTES + data.rows.nbytes // (2 * data.n):
         return False
     for j in range(data.d):
         if not core.spread(j, 0) * screen.gains[j] < CELL_MAX_SPREAD:
