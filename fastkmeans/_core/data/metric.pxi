@@ -96,33 +96,37 @@ cdef class Metric:
 
     cdef void normalize_batch(self, double* rows, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i, whole = count - count % DOUBLES
-        for i from 0 <= i < whole by DOUBLES:
-            if self.d <= DOUBLES:  # compiled apart, since the loops would cost more than their work
-                self.normalize_lanes(rows + i * DOUBLES, DOUBLES, DOUBLES)
-            else:
-                self.normalize_lanes(rows + i * self.width, DOUBLES, self.width)
-        for i in range(whole, count):
-            self.normalize_lanes(rows + i * self.width, 1, self.width)
-
-    cdef inline void normalize_lanes(self, double* rows, int count, Py_ssize_t width) noexcept nogil:
-        """Normalize one row, or DOUBLES of them, which share their divisions and roots. Both round alike."""
-        cdef Doubles[DOUBLES] parts
-        cdef double[DOUBLES] means, factors
-        cdef Py_ssize_t i, d = self.d
-        if self.direction == CENTERED_UNIT:
-            for i in range(count):
-                parts[i] = sum_about_first(rows + i * width, d, width)
-            (sum_each(parts, count) / doubles(d)).store(means)
-            for i in range(count):
-                parts[i] = remove_mean(rows + i * width, d, width, means[i])
+        if self.d <= DOUBLES:  # compiled apart, since the loops would cost more than their work
+            self.normalize_rows(rows, whole, DOUBLES, DOUBLES)
         else:
-            for i in range(count):
-                parts[i] = products(rows + i * width, rows + i * width, width)
-        cdef Doubles totals = sum_each(parts, count)
-        cdef unsigned plain = doubles(SMALLEST_TOTAL).less(totals).bits() & totals.less(doubles(LARGEST_TOTAL)).bits()
-        (doubles(1) / totals.sqrt()).store(factors)
+            self.normalize_rows(rows, whole, DOUBLES, self.width)
+        self.normalize_rows(rows + whole * self.width, count - whole, 1, self.width)
+
+    cdef inline void normalize_rows(self, double* rows, Py_ssize_t count, int lanes, Py_ssize_t width) noexcept nogil:
+        """One row or DOUBLES of them share each division and root, and both round alike.
+
+        Each stage takes the whole batch, so that none waits for a result of the one before.
+        """
+        cdef Doubles[DOUBLES] parts
+        cdef double[BATCH_ROWS + DOUBLES] means, factors
+        cdef Doubles totals, in_range
+        cdef Py_ssize_t first, i, d = self.d
+        cdef bint centered = self.direction == CENTERED_UNIT
+        for first from 0 <= first < (count if centered else 0) by lanes:
+            for i in range(lanes):
+                parts[i] = sum_about_first(rows + (first + i) * width, d, width)
+            (sum_each(parts, lanes) / doubles(d)).store(means + first)
+        for first from 0 <= first < count by lanes:
+            for i in range(lanes):
+                if centered:
+                    parts[i] = remove_mean(rows + (first + i) * width, d, width, means[first + i])
+                else:
+                    parts[i] = products(rows + (first + i) * width, rows + (first + i) * width, width)
+            totals = sum_each(parts, lanes)
+            in_range = doubles(SMALLEST_TOTAL).less(totals).keep(totals.less(doubles(LARGEST_TOTAL)))
+            (doubles(1) / totals.sqrt()).keep(in_range).store(factors + first)
         for i in range(count):
-            if plain >> i & 1:
+            if factors[i] > 0:
                 multiply(rows + i * width, width, factors[i])
             else:
                 self.normalize_extreme(rows + i * width)
