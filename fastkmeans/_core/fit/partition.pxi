@@ -175,11 +175,13 @@ cdef class Partition:
         cdef Py_ssize_t* traffic
         for thread in range(self.data.threads):
             traffic = self.traffic + thread * self.traffic_stride
+            prefetch_bytes(traffic, min(2 * self.k * sizeof(Py_ssize_t), PREFETCH_BYTES))
             for center in range(self.k):
-                self.sizes[center] += traffic[2 * center] - traffic[2 * center + 1]
-                self.pending[center] |= traffic[2 * center] + traffic[2 * center + 1] > 0
-                moved += traffic[2 * center]
-            memset(traffic, 0, 2 * self.k * sizeof(Py_ssize_t))
+                if traffic[2 * center] | traffic[2 * center + 1]:  # writing would take the line from its thread
+                    self.sizes[center] += traffic[2 * center] - traffic[2 * center + 1]
+                    self.pending[center] = True
+                    moved += traffic[2 * center]
+                    traffic[2 * center] = traffic[2 * center + 1] = 0
         self.empty_clusters = 0
         for center in range(self.k):
             self.empty_clusters += self.sizes[center] == 0
