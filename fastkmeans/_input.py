@@ -148,6 +148,6 @@ def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
         raise ValueError(
             f"sample_weight is negative in {name_rows(np.flatnonzero(weights < 0))}; use 0 to ignore a row"
         )
-    if not (weights[0] or weights.any()):
+    if not weights.any():
         raise ValueError("sample_weight is all zero; give at least one row a positive weight")
     return weights

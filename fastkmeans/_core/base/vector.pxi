@@ -136,6 +136,22 @@ cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t size) noexcept nogi
     return ceil_div(count, size) * size
 
 
+cdef inline float smallest_of(const float* values, Py_ssize_t count) noexcept nogil:
+    cdef Floats least = floats(INFINITY), other = least
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by FLOATS:
+        least, other = other, load_floats(values + i).min(least)
+    return least.min(other).smallest()
+
+
+cdef inline float largest_of(const float* values, Py_ssize_t count) noexcept nogil:
+    cdef Floats most = floats(-INFINITY)
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by FLOATS:
+        most = load_floats(values + i).max(most)
+    return most.largest()
+
+
 cdef inline Vec[floating] whole_power(Vec[floating] base, int exponent) noexcept nogil:
     """base ** exponent for exponent >= 1, by repeated squaring."""
     cdef Vec[floating] result = base

@@ -117,18 +117,19 @@ cdef class CellGains(Gains):
         for i in range(CELL_ROWS):
             sizes[i], rows[i] = codes[rows[i] * words + columns], counted.offsets[rows[i]]
         for j in range(columns):
-            self.field(block, CELL_FIELDS + 2 * j)[cell] = lowest_in_cell(out + j * CELL_ROWS)
-            self.field(block, CELL_FIELDS + 2 * j + 1)[cell] = highest_in_cell(out + j * CELL_ROWS)
-        self.field(block, CELL_SIZE)[cell], self.field(block, CELL_MASS)[cell] = highest_in_cell(sizes), CELL_ROWS
+            self.field(block, CELL_FIELDS + 2 * j)[cell] = smallest_of(out + j * CELL_ROWS, CELL_ROWS)
+            self.field(block, CELL_FIELDS + 2 * j + 1)[cell] = largest_of(out + j * CELL_ROWS, CELL_ROWS)
+        self.field(block, CELL_SIZE)[cell] = largest_of(sizes, CELL_ROWS)
+        self.field(block, CELL_MASS)[cell] = CELL_ROWS
         if self.data.weights != NULL:
             for i in range(CELL_ROWS):
                 out[columns * CELL_ROWS + i] = self.data.weight(counted.start + rows[i])
-            self.field(block, CELL_MASS)[cell] *= highest_in_cell(out + columns * CELL_ROWS) + FLT_MIN
+            self.field(block, CELL_MASS)[cell] *= largest_of(out + columns * CELL_ROWS, CELL_ROWS) + FLT_MIN
         for i from 0 <= i < CELL_ROWS by FLOATS:
             score_in_cell(out + i, self.candidate(0), columns).store(scores + i)
         for i in range(lanes, CELL_ROWS):
             scores[i] = -INFINITY
-        self.field(block, CELL_TOP)[cell] = highest_in_cell(scores)
+        self.field(block, CELL_TOP)[cell] = largest_of(scores, CELL_ROWS)
 
     cdef inline void set_margins(self, Py_ssize_t block, Py_ssize_t cell) noexcept nogil:
         """For a vector of cells, from their top scores."""
@@ -220,7 +221,7 @@ cdef class CellGains(Gains):
                 if chosen:
                     score.min(old).store(scores + place)
             if chosen:
-                self.field(block, CELL_TOP)[near[i]] = highest_in_cell(scores + first)
+                self.field(block, CELL_TOP)[near[i]] = largest_of(scores + first, CELL_ROWS)
                 if i + 1 == count or near[i + 1] // FLOATS != near[i] // FLOATS:
                     self.set_margins(block, near[i] // FLOATS * FLOATS)
         for i in range(found):
@@ -234,19 +235,3 @@ cdef inline Floats score_in_cell(const float* codes, const float* target, Py_ssi
     for j in range(columns):
         score = fold[Squares, float](NULL, score, load_floats(codes + j * CELL_ROWS), floats(target[j]), 2)
     return score
-
-
-cdef inline float highest_in_cell(const float* values) noexcept nogil:
-    cdef Floats highest = load_floats(values)
-    cdef Py_ssize_t i
-    for i from FLOATS <= i < CELL_ROWS by FLOATS:
-        highest = highest.max(load_floats(values + i))
-    return highest.largest()
-
-
-cdef inline float lowest_in_cell(const float* values) noexcept nogil:
-    cdef Floats lowest = load_floats(values)
-    cdef Py_ssize_t i
-    for i from FLOATS <= i < CELL_ROWS by FLOATS:
-        lowest = lowest.min(load_floats(values + i))
-    return lowest.smallest()

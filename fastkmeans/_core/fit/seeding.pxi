@@ -148,12 +148,10 @@ cdef class Seeder:
         if self.gains.n_seeds:
             self.gains.mark_prospects(block, self.chosen, True, thread)
             rows = self.gains.list_prospects(block, thread)
+            self.potential.subtract(block, self.try_rows(rows, self.chosen, True, thread))
         else:
             rows = self.list_counted(block, <int32_t*>buffer_of(self.gains.lists, thread))
-        cdef double gain = self.try_rows(rows, self.chosen, True, thread)
-        if self.gains.n_seeds:
-            self.potential.subtract(block, gain)
-        else:
+            self.try_rows(rows, self.chosen, True, thread)
             self.potential.sum_block(block)
             self.gains.code_block(block, rows, thread)  # while its rows are in cache
 

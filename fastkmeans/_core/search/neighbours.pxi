@@ -141,22 +141,6 @@ cdef class Neighbours:
         set_vicinity(self.vicinities + center, drift, lower_bound(margins, &slack, floats(nearest_other)).smallest())
 
 
-cdef inline float smallest_of(const float* values, Py_ssize_t count) noexcept nogil:
-    cdef Floats least = floats(INFINITY), other = least
-    cdef Py_ssize_t i
-    for i from 0 <= i < count by FLOATS:
-        least, other = other, load_floats(values + i).min(least)
-    return least.min(other).smallest()
-
-
-cdef inline float largest_of(const float* values, Py_ssize_t count) noexcept nogil:
-    cdef Floats most = floats(0)
-    cdef Py_ssize_t i
-    for i from 0 <= i < count by FLOATS:
-        most = load_floats(values + i).max(most)
-    return most.largest()
-
-
 cdef inline Py_ssize_t position_of(float value, const float* values) noexcept nogil:
     """The value must be among them."""
     cdef Py_ssize_t i = 0
