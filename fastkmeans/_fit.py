@@ -16,7 +16,7 @@ from ._refine import refine
 from ._result import Iteration, KMeansResult
 from ._seeding import RandomStream, Stream, deferred_centers, starting_centers
 from ._starts import count_workers, side_by_side
-from ._trim import set_trim
+from ._trim import hide_suspects
 from ._watch import Watcher
 lazy from ._dask.problem import ChunkedProblem
 lazy from ._mapped import MappedProblem
@@ -63,7 +63,9 @@ def fit(table: Table, n_clusters: int, options: Options) -> tuple[KMeansResult, 
     watcher = Watcher(options.history, options.callback, options.progress) if watched else None
     try:
         with RandomStream(options.random_state) as stream:
-            problem = prepare(table, k, options if workers == 1 else options._replace(n_threads=1))
+            problem = prepare(
+                table, k, options if workers == 1 else options._replace(n_threads=1), starts > 1
+            )
             stopping = problem.stopping(max_iter, tol, deviation)
             if workers == 1:
                 fits = _in_turn(problem, k, options.init, starts, stopping, stream, watcher)
@@ -78,7 +80,7 @@ def fit(table: Table, n_clusters: int, options: Options) -> tuple[KMeansResult, 
     return result, not (result.converged or (watcher is not None and watcher.stopped))
 
 
-def prepare(table: Table, k: int, options: Options) -> Problem:
+def prepare(table: Table, k: int, options: Options, restarts: bool = False) -> Problem:
     if table.chunked:
         return ChunkedProblem(table, k, options)
     kind = Problem
@@ -92,10 +94,13 @@ def prepare(table: Table, k: int, options: Options) -> Problem:
         sample_weight=options.sample_weight,
         nan_policy=options.nan_policy,
         n_threads=options.n_threads,
+        trim=options.trim,
+        restarts=restarts,
+        refines=options.refine,
     )
-    if type(options.trim) is not int or options.trim:
+    if problem.trim:
         uses_variance = bool(options.tol) and options.max_deviation is None
-        set_trim(problem, k, options.trim, draws_seeds=_is_random(options.init), uses_variance=uses_variance)
+        hide_suspects(problem, k, draws_seeds=_is_random(options.init), uses_variance=uses_variance)
     return problem
 
 
@@ -139,8 +144,9 @@ def _together(
 def _best(fits: Iterator[_Costed], k: int) -> _Costed:
     best, best_cost = next(fits)
     for result, cost in fits:
-        if cost < best_cost and not _same_partition(result.labels, best.labels, k):
+        if cost < best_cost and not _same_partition(result, best, k):
             best, best_cost = result, cost
+        del result  # or its labels would stay through the next start
     return best, best_cost
 
 
@@ -197,8 +203,11 @@ def report(
     return result, tally.scaled_cost
 
 
-def _same_partition(labels: NDArray[np.int32], others: NDArray[np.int32], k: int) -> bool:
+def _same_partition(result: KMeansResult, other: KMeansResult, k: int) -> bool:
+    labels, others = result.labels, other.labels
     if not isinstance(labels, np.ndarray):  # they are with Dask's workers, so the cost alone decides
+        return False
+    if (np.sort(result.sizes) != np.sort(other.sizes)).any():
         return False
     counterpart = np.empty(k + 1, np.int32)  # the last place serves the label -1
     counterpart[labels] = others

@@ -128,26 +128,27 @@ def as_centers(centers: Any, like: Table, name: str, scan: bool = True) -> NDArr
     return values
 
 
-def as_vector(values: Any, length: int, name: str, per: str) -> NDArray[np.float64]:
-    """One finite float64 for each of `length` things. A scalar stands for them all."""
+def as_vector(values: Any, length: int, name: str, per: str, scan: bool = True) -> NDArray[np.float64]:
+    """One float64 for each of `length` things, and if `scan`, finite. A scalar stands for them all."""
     is_scalar = np.isscalar(values) or getattr(values, "ndim", None) == 0
     table = as_table([values] if is_scalar else values, name)
     if not is_scalar and table.values.shape != (length, 1):
         raise ValueError(f"{name} needs one value per {per}, shape ({length},), not {np.shape(values)}")
     vector = np.require(np.broadcast_to(table.values[:, 0], length), np.float64, ["C", "ALIGNED"])
-    if table.masked is not None or not np.isfinite(vector).all():
+    if table.masked is not None or (scan and not np.isfinite(vector).all()):
         raise ValueError(f"{name} holds NaN or inf; every value must be finite")
     return vector
 
 
-def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+def as_weights(sample_weight: Any, n_rows: int, scan: bool = True) -> NDArray[np.float64] | None:
+    """Unless `scan`, checking the values is left to `Dataset`, which has threads for it."""
     if sample_weight is None:
         return None
-    weights = as_vector(sample_weight, n_rows, "sample_weight", "row of X")
-    if weights.min() < 0:
+    weights = as_vector(sample_weight, n_rows, "sample_weight", "row of X", scan)
+    if scan and weights.min() < 0:
         raise ValueError(
             f"sample_weight is negative in {name_rows(np.flatnonzero(weights < 0))}; use 0 to ignore a row"
         )
-    if not weights.any():
+    if scan and not weights.any():
         raise ValueError("sample_weight is all zero; give at least one row a positive weight")
     return weights

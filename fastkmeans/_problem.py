@@ -11,14 +11,16 @@ from ._input import Table, as_weights
 from ._lloyd import Stopping
 from ._metrics import Fold, MetricSpec
 from ._plan import Plan, plan
-from ._seeding import OnSeed, Stream, plusplus_rows, random_rows
+from ._seeding import OnSeed, Stream, plusplus_rows
 from ._threads import threads_for
+from ._trim import outlier_count
 
 NO_ROWS = np.empty(0, np.intp)
 NO_ROWS.flags.writeable = False
 
 # Chebychev distances tie so often that a tiny shift can move many rows. Converged means at most this share.
 _CHEBYCHEV_CHURN = 0.002
+_LABEL_BYTES, _VALUE_BYTES = 4, 8
 
 
 class Problem:
@@ -35,6 +37,9 @@ class Problem:
         nan_policy: str = "omit",
         n_threads: int | None = None,
         cached: bool = True,  # keeping the rows' codes repays only those who pass over them again
+        trim: Any = 0,
+        restarts: bool = False,  # these two only leave room in the memory budget
+        refines: bool = False,
     ) -> None:
         own_center = choice("center", center, ("auto", "mean")) == "auto"
         choice("nan_policy", nan_policy, ("omit", "raise"))
@@ -42,10 +47,12 @@ class Problem:
         if table.is_sparse:
             metric.require_sparse_support()
         self.table, self.center = table, center
-        self.weights = as_weights(sample_weight, n)
+        self.weights = weights = as_weights(sample_weight, n, scan=False)
         self.rule = metric.definition.rule if own_center else kernels.Mean
         rows, threads = kernels.Rows(table.values), threads_for(n_threads, shape, k)
-        self.data = data = kernels.Dataset(rows, metric.native(d), threads, self.weights, own_center)
+        self.data = data = kernels.Dataset(rows, metric.native(d), threads, weights, own_center)
+        if not data.has_sound_weights:
+            as_weights(weights, n)  # names the fault
         data.survey(None if table.masked is None else table.masked.view(np.uint8))
         self.dropped_rows = data.rows_with(kernels.Role.DROPPED) if data.dropped else NO_ROWS
         if data.dropped:
@@ -63,7 +70,12 @@ class Problem:
             metric = metric._replace(scale=default_scale(data.standard_deviations(1)))
             data.measure_by(metric.native(d))
         self.metric = metric
-        self.trim, self.core = 0, data  # rows to leave out, and the data less its likely outliers
+        self.trim = outlier_count(trim, data.counted, k) if type(trim) is not int or trim else 0
+        self.core = data  # the data less its likely outliers
+        self._partitions = 2 if refines else 1
+        self._held_bytes = _LABEL_BYTES if restarts or refines else 0  # the best result so far
+        if weights is not None and weights.flags.owndata:
+            self._held_bytes += _VALUE_BYTES
         self.screen = kernels.screen_for(data)
         _, cache_bytes, binned = self._plan(k)
         self.screen.reserve_cache(cache_bytes if cached else 0)
@@ -81,12 +93,16 @@ class Problem:
             mapped=isinstance(self.table.values, np.memmap),
             lists_members=self.rule is not kernels.Mean,
             bin_bytes=kernels.binned_median_bytes(self.data, k) if takes_medians else 0,
+            copy_bytes=_VALUE_BYTES * (1 if self.weights is None else 2) * (self.rule is kernels.Mode),
+            held_bytes=self._held_bytes,
+            partitions=self._partitions,
+            outliers=self.trim,
         )
 
     def draw_centers(self, k: int, method: str, stream: Stream, on_seed: OnSeed | None) -> NDArray[Any]:
         """Starting centres, by one of `_seeding.METHODS`."""
         if method == "random":
-            return self.data.members(random_rows(self, k, stream))
+            return self.data.members(kernels.random_rows(self.core, k, stream))
         return self.data.members(plusplus_rows(self, k, stream, on_seed=on_seed))
 
     def seeder(self, k: int, trials: int, alone: bool = True) -> kernels.Seeder:

@@ -80,14 +80,6 @@ def deferred_centers(problem: Problem, k: int, init: Any, stream: Stream) -> Cal
     return lambda: problem.data.members(problem.seeder(k, trials, alone=False).run(draws))
 
 
-def random_rows(problem: Problem, k: int, stream: Stream) -> NDArray[np.intp]:
-    odds = np.ones(problem.data.n) if problem.weights is None else problem.weights / problem.weights.max()
-    if problem.core.dropped:
-        odds[problem.core.rows_with(kernels.Role.DROPPED)] = 0
-    odds /= odds.sum()
-    return stream.choice(len(odds), k, replace=False, p=odds)
-
-
 def starting_centers(
     problem: Problem, k: int, init: Any, stream: Stream, on_seed: OnSeed | None = None
 ) -> NDArray[Any]:

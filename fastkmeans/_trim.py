@@ -42,11 +42,10 @@ def outlier_count(trim: Any, n_rows: int, k: int) -> int:
     return count
 
 
-def set_trim(problem: Problem, k: int, trim: Any, *, draws_seeds: bool, uses_variance: bool) -> None:
-    """Make a problem's fits leave rows out, and keep likely outliers from its seeds and its variance."""
+def hide_suspects(problem: Problem, k: int, *, draws_seeds: bool, uses_variance: bool) -> None:
+    """Keep likely outliers from a trimmed problem's seeds and its variance."""
     data = problem.data
-    problem.trim = outlier_count(trim, data.counted, k)
-    if problem.trim and (draws_seeds or uses_variance):
+    if draws_seeds or uses_variance:
         hidden = _suspects(problem, k, _PILOTS_PER_CLUSTER * k if draws_seeds else _PILOTS_FOR_VARIANCE)
         hidden[problem.dropped_rows] = True
         problem.core = kernels.Dataset(data.rows, data.metric, data.threads, problem.weights, data.oriented)
@@ -69,6 +68,7 @@ def _suspects(problem: Problem, k: int, pilots: int) -> NDArray[np.bool_]:
         partition = kernels.Partition(problem.screen, no_rule, data.members(chosen), 1, False, count)
         partition.assign()
         votes[partition.outliers()] += 1
+        del partition  # before the next is made
     suspects = np.flatnonzero(votes)
     surplus = len(suspects) - data.counted + max(k, int(_SPARED_SHARE * (data.counted - count)))
     if surplus > 0:

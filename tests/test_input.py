@@ -273,3 +273,20 @@ def test_bad_centers(centers, options, message):
 def test_one_flat_row_at_predict_gets_a_hint():
     with pytest.raises(ValueError, match=r"write one row as \[row\]"):
         kmeans(PAIRS, 2).predict([1, 2])
+
+
+@pytest.mark.parametrize("row", [0, 70_001, 100_002])
+@pytest.mark.parametrize(("weight", "fault"), [(-1, "negative in row"), (np.nan, "NaN"), (np.inf, "inf")])
+def test_a_bad_weight_is_found_anywhere(row, weight, fault):
+    weights = np.ones(100_003)
+    weights[row] = weight
+    with pytest.raises(ValueError, match=f"sample_weight .*{fault}"):
+        kmeans(np.arange(len(weights)), 2, sample_weight=weights)
+
+
+@pytest.mark.parametrize("d", [1, 3, 40])
+def test_nan_is_found_in_float16(d):
+    X = np.random.default_rng(0).random((500, d)).astype(np.float16)
+    X[[0, 77, 499], [0, d - 1, d // 2]] = np.nan
+    with pytest.warns(DroppedRowsWarning):
+        assert kmeans(X, 3, random_state=0).dropped_rows.tolist() == [0, 77, 499]

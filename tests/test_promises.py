@@ -154,6 +154,23 @@ def test_x_is_not_copied(metric):
     assert peak < 0.9 * X.nbytes
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"n_init": 3}, {"n_init": 3, "init": "random"}, {"sample_weight": 2}, {"refine": True}],
+    ids=str,
+)
+def test_extra_memory_stays_within_the_budget(options):
+    # So many rows that the budget is above its floor, and too small for all their codes.
+    X = np.tile(np.random.default_rng(0).integers(256, size=(1000, 24), dtype=np.uint8), (1500, 1))
+    tracemalloc.start()
+    try:
+        fit(X, 2, max_iter=1, n_threads=2, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < X.nbytes / 2 + 32 * len(X)
+
+
 def test_every_row_counts_towards_its_center():
     X = np.zeros(300_001)
     X[123_457] = len(X)

@@ -160,11 +160,14 @@ def test_euclidean_seeds_are_those_of_scikit_learn(seed):
     assert_array_equal(seeded.centers, given.centers)
 
 
-def test_random_start_draws_distinct_rows_by_weight():
-    X, weights = oracle.blobs(60, 2), np.arange(60.0)
-    rows = np.random.RandomState(4).choice(60, 25, replace=False, p=weights / weights.sum())
+@pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
+@pytest.mark.parametrize(("n", "skew"), [(26, 0), (60, 1), (30_000, 0), (30_000, 12)])
+def test_random_start_draws_the_rows_that_numpy_draws(make, n, skew):
+    X, weights = oracle.blobs(n, 2), np.random.default_rng(0).lognormal(0, skew, n)
+    weights[3] = 0
+    rows = make(4).choice(n, 25, replace=False, p=weights / weights.sum())
     drawn, given = (
-        kmeans(X, 25, init=init, n_init=1, sample_weight=weights, random_state=4)
+        kmeans(X, 25, init=init, n_init=1, sample_weight=weights, random_state=make(4), max_iter=1, tol=0)
         for init in ("random", X[rows])
     )
     assert_array_equal(drawn.centers, given.centers)

@@ -66,6 +66,7 @@ class Dataset:
     sparse: bool
     variance: float
     oriented: bool
+    has_sound_weights: bool
     def __init__(
         self,
         rows: Rows,
@@ -170,6 +171,8 @@ class Mover:
     def least_useful(self, count: int) -> NDArray[np.intp]: ...
     def twins(self, costs: NDArray[np.float64], count: int, draw: float) -> NDArray[np.float64]: ...
     def move_rows(self) -> int: ...
+
+def random_rows(data: Dataset, count: int, stream: Any) -> NDArray[np.intp]: ...
 
 class Seeder:
     uses_sieve: bool

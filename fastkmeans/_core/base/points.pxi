@@ -20,6 +20,26 @@ cdef inline bint is_finite(const floating* x, Py_ssize_t width) noexcept nogil:
     return bad.equals(zero).bits() == (1u << lanes) - 1
 
 
+cdef inline bint are_finite(const packed_t* values, Py_ssize_t count) noexcept nogil:
+    """`is_finite` for values of X, where they lie."""
+    cdef Floats bad = floats(0)
+    cdef Py_ssize_t j
+    if packed_t is uint8_t:
+        return True
+    elif packed_t is Half:
+        for j from 0 <= j < count by FLOATS:
+            bad = bad | (Vec[float].convert(values + j) * floats(0))
+        return count_bits(bad.equals(floats(0)).bits()) == FLOATS
+    else:
+        return is_finite(values, count)
+
+
+cdef inline void widen_range(Doubles values, Doubles* lowest, Doubles* highest) noexcept nogil:
+    """Take in the magnitudes that are not zero."""
+    highest[0] = highest[0].max(values.abs())
+    lowest[0] = values.equals(doubles(0)).select(lowest[0], lowest[0].min(values.abs()))
+
+
 cdef inline double reciprocal_power_of_two(double size) noexcept nogil:
     """The power of two that brings `size` just below 1. Scaling by it rounds nothing."""
     cdef int exponent

@@ -8,7 +8,7 @@ cdef enum:
     STRIP_COLUMNS = 16  # for rules that treat each column alone: a cache line of float32
     PIECE_ROWS = 8192
     PIECE_VALUES = PIECE_ROWS * STRIP_COLUMNS
-    MAX_PIECES = 128
+    MAX_PIECES = 64
     STREAM_ROWS = 256  # a piece is read in tiles that stay near the processor
     WAVE_BYTES = 1 << 23  # large jobs run together until their summaries fill this
     WAVE_JOBS = 256

@@ -41,6 +41,7 @@ cdef class Dataset:
     cdef readonly double variance  # the mean over columns, of the surveyed values * factors * unit
     cdef readonly bint oriented  # whether centres are made from points, or from the rows as given
     cdef readonly bint sparse
+    cdef readonly bint has_sound_weights  # finite, none negative and not all zero
     cdef Py_ssize_t width, batch, stripes
     cdef const double[::1] weight_view
     cdef const double* weights  # NULL for equal weights
@@ -55,10 +56,11 @@ cdef class Dataset:
 
     def __init__(self, Rows rows, Metric metric, int threads, weights=None, bint oriented=True, Rows landmarks=None):
         """`landmarks` are rows to place the origin among, if not the dataset's own."""
-        self.rows, self.metric, self.threads = rows, metric, threads
+        self.rows, self.metric, self.threads, self.arena = rows, metric, threads, Arena()
         self.n, self.d, self.width = rows.n, rows.d, rows.width
         self.oriented = oriented and metric.direction != AS_GIVEN
         self.unit = self.cost_unit = self.weight_scale = self.lightest = 1
+        self.has_sound_weights = True
         if weights is not None:
             self.weight_view = aligned(weights)
             self.weights = &self.weight_view[0]
@@ -71,18 +73,14 @@ cdef class Dataset:
         if rows.by_columns:
             self.batch = round_up(self.batch, COLUMNWISE_ROWS)
         self.batch = min(self.batch, self.n)
-        self.arena = Arena()
         self.place_origin(rows if landmarks is None else landmarks)
 
-    cdef void scale_weights(self) noexcept nogil:
-        cdef Doubles heaviest = doubles(0), lightest = doubles(INFINITY)
-        cdef Py_ssize_t row, whole = self.n - self.n % DOUBLES
-        for row from 0 <= row < whole by DOUBLES:
-            widen_range(load_doubles(self.weights + row), &lightest, &heaviest)
-        for row in range(whole, self.n):
-            widen_range(doubles(self.weights[row]), &lightest, &heaviest)
-        self.weight_scale = reciprocal_power_of_two(heaviest.largest())
-        self.lightest = lightest.smallest() * self.weight_scale
+    cdef int scale_weights(self) except -1:
+        cdef WeightRange found = weight_range(self.weights, self.n, self.threads, self.arena)
+        self.has_sound_weights = found.sound and found.heaviest > 0
+        self.weight_scale = reciprocal_power_of_two(found.heaviest)
+        self.lightest = found.lightest * self.weight_scale
+        return 0
 
     cdef inline double weight(self, Py_ssize_t row) noexcept nogil:
         """A row's weight, scaled so that no sum of weights overflows."""
@@ -190,14 +188,18 @@ cdef class Dataset:
         `out` has room for BATCH_ROWS.
         """
         cdef Py_ssize_t i, count = min(self.batch, rows.count)
-        cdef bint plain = self.is_plain()
         if self.sparse:
             for i in range(count):
                 out[i] = self.total(rows.start + rows.offsets[i], targets[i], points)
-        elif plain and self.rows.layout == PACKED_FLOAT64 and self.rows.lie_packed(rows, count):
-            squares_in_place(<double*>NULL, self, rows, count, targets, out)
-        elif plain and self.rows.layout == PACKED_FLOAT32 and self.rows.lie_packed(rows, count):
-            squares_in_place(<float*>NULL, self, rows, count, targets, out)
+        elif self.is_plain() and self.rows.lie_packed(rows, count):
+            if self.rows.layout == PACKED_FLOAT64:
+                squares_in_place(<double*>NULL, self, rows, count, targets, out)
+            elif self.rows.layout == PACKED_FLOAT32:
+                squares_in_place(<float*>NULL, self, rows, count, targets, out)
+            elif self.rows.layout == PACKED_UINT8:
+                squares_in_place(<uint8_t*>NULL, self, rows, count, targets, out)
+            else:
+                squares_in_place(<Half*>NULL, self, rows, count, targets, out)
         else:
             count = self.read_points(rows, points)
             for i in range(count):
@@ -260,22 +262,21 @@ cdef class Dataset:
         cdef Py_ssize_t j
         cdef bint extreme = False
         cdef double highest
-        self.roles = <uint8_t*>self.arena.zeros(self.n, 1)
+        cdef const uint8_t* mask = NULL
         if masked is not None:
-            memcpy(self.roles, &masked[0], self.n)
+            mask = &masked[0]
+        self.roles = <uint8_t*>self.arena.empty(self.n, 1)
         self.statistics = <double*>self.arena.empty(STATISTICS * self.width, sizeof(double))
         self.column_scales = <double*>self.arena.empty(self.width, sizeof(double))
         for j in range(self.width):
             self.column_scales[j] = 1
-        Survey(self)
+        Survey().run(self, mask)
         for j in range(self.d):
             highest = self.statistic(HIGHEST)[j]
             if highest != 0 and not SMALLEST_PLAIN < highest < LARGEST_PLAIN:
                 self.column_scales[j], extreme = reciprocal_power_of_two(highest), True
         if extreme:
-            for j in range(self.n):
-                self.roles[j] = self.roles[j] == DROPPED
-            Survey(self)
+            Survey().run(self, mask)
         self.measure_by(self.metric)
 
     cdef inline double* statistic(self, Statistic which) noexcept nogil:
@@ -336,20 +337,14 @@ cdef class Dataset:
         return result
 
 
-cdef inline void widen_range(Doubles values, Doubles* lowest, Doubles* highest) noexcept nogil:
-    """Take in the magnitudes that are not zero."""
-    highest[0] = highest[0].max(values.abs())
-    lowest[0] = values.equals(doubles(0)).select(lowest[0], lowest[0].min(values.abs()))
-
-
 cdef inline Doubles row_squares(
-    const floating* row, const double* target, Py_ssize_t d, const char* upcoming
+    const packed_t* row, const double* target, Py_ssize_t d, const char* upcoming
 ) noexcept nogil:
-    return fold_lanes[Squares, floating, double](NULL, row, target, NULL, d, 2, upcoming)
+    return fold_lanes[Squares, packed_t, double](NULL, row, target, NULL, d, 2, upcoming)
 
 
 cdef inline void squares_in_place(
-    floating* kind, Dataset data, RowList rows, Py_ssize_t count, const double** targets, double* out
+    packed_t* kind, Dataset data, RowList rows, Py_ssize_t count, const double** targets, double* out
 ) noexcept nogil:
     """Euclidean totals without a copy of the rows, a whole vector of them at a time. They round as `total` does."""
     cdef Doubles[DOUBLES] totals
@@ -362,13 +357,13 @@ cdef inline void squares_in_place(
             totals[i - first] = doubles(0)
             if i < count:
                 totals[i - first] = row_squares(
-                    <const floating*>data.rows.listed(rows, i), targets[i], data.d, data.rows.fetch_upcoming(rows, i)
+                    <const packed_t*>data.rows.listed(rows, i), targets[i], data.d, data.rows.fetch_upcoming(rows, i)
                 )
         Vec[double].sums(totals).store(out + first)
 
 
 cdef inline void short_squares(
-    floating* kind, Dataset data, RowList rows, Py_ssize_t count, const double** targets, double* out
+    packed_t* kind, Dataset data, RowList rows, Py_ssize_t count, const double** targets, double* out
 ) noexcept nogil:
     """The same for rows that fit one vector, where the fold's loop would cost more than its work."""
     cdef Doubles[DOUBLES] squares
@@ -380,7 +375,7 @@ cdef inline void short_squares(
     for first from 0 <= first < count by DOUBLES:
         for lane in range(DOUBLES):
             i = min(first + lane, count - 1)
-            difference = Vec[double].convert(<const floating*>(start + rows.offsets[i] * stride))
+            difference = Vec[double].convert(<const packed_t*>(start + rows.offsets[i] * stride))
             difference = (difference - load_doubles(targets[i])).keep(inside)
             squares[lane] = difference * difference
         Vec[double].sums(squares).store(out + first)

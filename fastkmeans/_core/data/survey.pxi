@@ -8,18 +8,19 @@ cdef enum:
 @cython.final
 @cython.internal
 cdef class Survey:
-    """Fills in a dataset's roles, which come in as 1 for each masked row, its counts and its statistics."""
+    """Fills in a dataset's roles, its counts and its statistics."""
 
     cdef Dataset data
+    cdef const uint8_t* masked  # by row, or NULL
     cdef Py_ssize_t stripes
     cdef double* statistics  # [stripe][Statistic][column]
     cdef Py_ssize_t* tallies  # [stripe][Role]
     cdef Buffers points
 
-    def __init__(self, Dataset data):
+    cdef int run(self, Dataset data, const uint8_t* masked) except -1:
         cdef Arena arena = Arena()
         cdef Py_ssize_t stripe
-        self.data, self.stripes = data, data.stripes
+        self.data, self.masked, self.stripes = data, masked, data.stripes
         if data.sparse:
             self.stripes = max(1, min(data.stripes, data.rows.entry_count // (SPARSE_STRIPE_SHARE * data.d)))
         self.statistics = <double*>arena.empty(self.stripes * STATISTICS * data.width, sizeof(double))
@@ -32,12 +33,17 @@ cdef class Survey:
             data.counted += self.tallies[3 * stripe + COUNTED]
             data.dropped += self.tallies[3 * stripe + DROPPED]
             merge_statistics(self.statistics + stripe * STATISTICS * data.width, data.width, data.statistics)
+        return 0
 
     cdef void take_stripe(self, Py_ssize_t stripe, double* points) noexcept nogil:
         cdef Py_ssize_t start = self.data.n * stripe // self.stripes, stop = self.data.n * (stripe + 1) // self.stripes
         cdef double* statistics = self.statistics + stripe * STATISTICS * self.data.width
         cdef Py_ssize_t[3] tally = [0, 0, 0]
         clear_statistics(statistics, self.data.width)
+        if self.masked == NULL:  # `give_role` finds each row's mask in the place of its role
+            memset(self.data.roles + start, 0, stop - start)
+        else:
+            memcpy(self.data.roles + start, self.masked + start, stop - start)
         if self.data.sparse:
             survey_entries(self.data, start, stop, points, statistics, tally)
         while start < stop and not self.data.sparse:
@@ -70,13 +76,18 @@ cdef Py_ssize_t survey_batch(
     Dataset data, RowList rows, double* points, double* statistics, Py_ssize_t* tally
 ) noexcept nogil:
     cdef Py_ssize_t count = min(rows.count, max(data.batch, <Py_ssize_t>SURVEYED_ROWS))
-    cdef const char* start = data.rows.listed(rows, 0) if data.rows.gapless else NULL
-    if data.rows.gapless and data.metric.direction == AS_GIVEN and data.rows.lie_packed(rows, count):
-        if data.rows.layout == PACKED_FLOAT64 and is_finite(<const double*>start, count * data.d):
-            return survey_in_place(data, <const double*>start, rows.start, count, statistics, tally)
-        if data.rows.layout == PACKED_FLOAT32 and is_finite(<const float*>start, count * data.d):
-            return survey_in_place(data, <const float*>start, rows.start, count, statistics, tally)
-    return survey_points(data, rows, points, statistics, tally)
+    cdef Layout layout = data.rows.layout
+    if not (data.rows.gapless and data.metric.direction == AS_GIVEN and data.rows.lie_packed(rows, count)):
+        count = 0
+    elif layout == PACKED_FLOAT64:
+        count = survey_in_place(data, <const double*>data.rows.listed(rows, 0), rows.start, count, statistics, tally)
+    elif layout == PACKED_FLOAT32:
+        count = survey_in_place(data, <const float*>data.rows.listed(rows, 0), rows.start, count, statistics, tally)
+    elif layout == PACKED_UINT8:
+        count = survey_in_place(data, <const uint8_t*>data.rows.listed(rows, 0), rows.start, count, statistics, tally)
+    else:
+        count = survey_in_place(data, <const Half*>data.rows.listed(rows, 0), rows.start, count, statistics, tally)
+    return count if count else survey_points(data, rows, points, statistics, tally)
 
 
 cdef inline Role give_role(Dataset data, Py_ssize_t row, bint usable, Py_ssize_t* tally) noexcept nogil:
@@ -87,11 +98,13 @@ cdef inline Role give_role(Dataset data, Py_ssize_t row, bint usable, Py_ssize_t
 
 
 cdef inline Py_ssize_t survey_in_place(
-    Dataset data, const floating* values, Py_ssize_t first, Py_ssize_t count, double* statistics, Py_ssize_t* tally
+    Dataset data, const packed_t* values, Py_ssize_t first, Py_ssize_t count, double* statistics, Py_ssize_t* tally
 ) noexcept nogil:
-    """For finite rows. The statistics beyond the last column are junk."""
-    cdef const floating* members[BATCH_ROWS]
+    """Take all the rows if they are finite, and return how many. The statistics beyond the last column are junk."""
+    cdef const packed_t* members[BATCH_ROWS]
     cdef Py_ssize_t i, counted = 0, d = data.d
+    if not are_finite(values, count * d):
+        return 0
     for i in range(count):
         members[counted] = values + i * d
         counted += give_role(data, first + i, True, tally) == COUNTED
@@ -119,7 +132,7 @@ cdef Py_ssize_t survey_points(
 
 
 cdef inline void survey_members(
-    Dataset data, const floating** members, Py_ssize_t count, double* column, const char* upcoming
+    Dataset data, const packed_t** members, Py_ssize_t count, double* column, const char* upcoming
 ) noexcept nogil:
     cdef const double* anchors = data.anchor()
     cdef const double* scales = data.column_scales

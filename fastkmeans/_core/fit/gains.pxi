@@ -26,6 +26,9 @@ cdef class Gains:
         self.marked_packs = self.arena.scratch(self.data.threads, block_rows // PACK)
         self.lists = self.arena.scratch(self.data.threads, block_rows // 2)
 
+    cdef void start_block(self, Py_ssize_t block) noexcept nogil:
+        """Get a block ready for the first seed."""
+
     cdef void code_block(self, Py_ssize_t block, RowList counted, int thread) noexcept nogil:
         """Put a block's codes where the estimates will look for them. Candidate 0 is the first seed."""
 

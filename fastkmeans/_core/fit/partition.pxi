@@ -175,7 +175,7 @@ cdef class Partition:
         cdef Py_ssize_t* traffic
         for thread in range(self.data.threads):
             traffic = self.traffic + thread * self.traffic_stride
-            prefetch_bytes(traffic, min(2 * self.k * sizeof(Py_ssize_t), PREFETCH_BYTES))
+            prefetch_bytes(traffic, min(2 * self.k * <Py_ssize_t>sizeof(Py_ssize_t), PREFETCH_BYTES))
             for center in range(self.k):
                 if traffic[2 * center] | traffic[2 * center + 1]:  # writing would take the line from its thread
                     self.sizes[center] += traffic[2 * center] - traffic[2 * center + 1]

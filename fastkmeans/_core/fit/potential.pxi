@@ -23,6 +23,16 @@ cdef class Potential:
         self.sums = <double*>arena.empty(self.blocks, sizeof(double))
         self.last_summed = <double*>arena.empty(self.blocks, sizeof(double))
 
+    cdef void start_block(self, Py_ssize_t block, const uint8_t* roles) noexcept nogil:
+        """With a cost of 1 for each row that counts, rows are drawn by weight alone."""
+        cdef Py_ssize_t row, start = block * self.block_rows, stop = self.stop_of(block)
+        cdef double* costs = self.costs
+        for row in range(start, stop):
+            costs[row] = roles[row] == COUNTED
+        for row in range(stop, start + self.block_rows):
+            costs[row] = 0
+        self.sum_block(block)
+
     cdef inline void subtract(self, Py_ssize_t block, double gain) noexcept nogil:
         """Allow for costs in a block that were lowered."""
         self.sums[block] -= gain

@@ -7,7 +7,7 @@ ctypedef pair[double, Py_ssize_t] Ranked  # minus a distance, and its row
 cdef class Tally:
     """The labels, sizes and costs of a partition, as arrays of their own.
 
-    With `scaled`, all the costs are in the units of `scaled_cost`.
+    With `scaled`, all the costs are in the units of `scaled_cost`, and there are no labels.
     """
 
     cdef readonly object labels, sizes, costs
@@ -25,10 +25,13 @@ cdef class Tally:
         cdef Py_ssize_t center, stripe, k = partition.k
         cdef Arena arena = Arena()
         cdef double cost
-        self.labels, self.sizes, self.costs = np.empty(data.n, np.int32), np.empty(k, np.intp), np.empty(k)
+        self.sizes, self.costs = np.empty(k, np.intp), np.empty(k)
         cdef Py_ssize_t* sizes = <Py_ssize_t*>address_of(self.sizes)
         cdef double* costs = <double*>address_of(self.costs)
-        self.partition, self.scaled, self.out = partition, scaled, <int32_t*>address_of(self.labels)
+        self.partition, self.scaled = partition, scaled
+        if not scaled:
+            self.labels = np.empty(data.n, np.int32)
+            self.out = <int32_t*>address_of(self.labels)
         self.stripes = max(1, min(data.stripes, data.n // k))
         self.stripe_costs = arena.buffers(self.stripes, k + 1)  # the last place is for the scaled cost
         self.unweighted = arena.buffers(data.threads, k)
@@ -48,14 +51,15 @@ cdef class Tally:
     cdef void add_stripe(self, Py_ssize_t stripe, int thread) noexcept nogil:
         cdef Py_ssize_t n = self.partition.data.n
         cdef Py_ssize_t start = n * stripe // self.stripes, stop = n * (stripe + 1) // self.stripes
-        memcpy(self.out + start, self.partition.labels + start, (stop - start) * sizeof(int32_t))
+        if not self.scaled:
+            memcpy(self.out + start, self.partition.labels + start, (stop - start) * sizeof(int32_t))
         while start < stop:
             start += self.add_batch(row_range(start, stop - start), buffer_of(self.stripe_costs, stripe), thread)
 
     cdef inline Py_ssize_t add_batch(self, RowList rows, double* costs, int thread) noexcept nogil:
         cdef double* x = buffer_of(self.partition.buffers, thread)
         cdef const uint8_t* roles = self.partition.roles + rows.start
-        cdef int32_t* labels = self.out + rows.start
+        cdef const int32_t* labels = self.partition.labels + rows.start
         cdef const double* center
         cdef double[BATCH_ROWS] totals
         cdef double weight, cost, scaled = 0
@@ -68,7 +72,8 @@ cdef class Tally:
                 costs[labels[i]] += weight * (cost if self.scaled else totals[i])
                 scaled += weight * cost
             elif self.partition.is_outlier(rows.start + i):
-                labels[i] = -1
+                if not self.scaled:
+                    self.out[rows.start + i] = -1
             elif roles[i] == LABELLED:
                 buffer_of(self.unweighted, thread)[labels[i]] += 1
         costs[self.partition.k] += scaled

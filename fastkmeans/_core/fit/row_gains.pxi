@@ -71,6 +71,13 @@ cdef class RowGains(Gains):
     cdef inline Py_ssize_t rows_in(self, Py_ssize_t block) noexcept nogil:
         return min(self.block_rows, self.data.n - block * self.block_rows)
 
+    cdef void start_block(self, Py_ssize_t block) noexcept nogil:
+        cdef float* reach = self.reach + block * self.block_rows
+        cdef Py_ssize_t row
+        for row in range(self.block_rows):
+            reach[row] = -1
+        memset(self.nearest + block * self.block_rows, 0, self.block_rows * sizeof(int32_t))
+
     cdef void code_block(self, Py_ssize_t block, RowList counted, int thread) noexcept nogil:
         cdef Scorer* scorer = &self.workspaces[thread].scorer
         cdef Py_ssize_t row, start = block * self.block_rows, stop = start + self.rows_in(block)

@@ -81,21 +81,8 @@ cdef class Seeder:
         return self.seeds
 
     cdef void start_block(self, Py_ssize_t block) noexcept nogil:
-        """With every cost at 1, the first seed is drawn by weight alone."""
-        cdef Py_ssize_t row, start = block * self.block_rows
-        cdef Py_ssize_t stop = min(start + self.block_rows, self.data.n)
-        cdef const uint8_t* roles = self.core.roles
-        cdef double* costs = self.potential.costs
-        cdef float* reach = self.gains.reach
-        for row in range(start, stop):
-            costs[row] = roles[row] == COUNTED
-        for row in range(stop, start + self.block_rows):
-            costs[row] = 0
-        if reach != NULL:
-            for row in range(start, start + self.block_rows):
-                reach[row] = -1
-            memset(self.gains.nearest + start, 0, self.block_rows * sizeof(int32_t))
-        self.potential.sum_block(block)
+        self.potential.start_block(block, self.core.roles)
+        self.gains.start_block(block)
 
     cdef void propose(self, Py_ssize_t trial, double draw) noexcept nogil:
         cdef Py_ssize_t row = self.potential.draw_row(draw)
