@@ -102,6 +102,34 @@ def test_bounds_allow_for_a_center_that_jumps(metric, d):
         oracle.assert_nearest(X, partition.centers(), labels, scale=problem.metric.scale, **metric)
 
 
+def assert_drifters_are_scored_alone(X, metric):
+    """A quarter of the centres jump and some creep, which would otherwise spoil the bounds of every group."""
+    k, rng, rows = 200, np.random.default_rng(0), np.arange(len(X))
+    problem = prepare(as_table(X), k, Options(center="mean", **metric))
+    pruned, plain = problem.partition(X[:k]), problem.partition(X[:k])
+    pruned.assign()
+    for _ in range(4):
+        moved, shares = rng.permutation(k)[:80], np.repeat([0.7, 0.05], [50, 30])[:, None]
+        targets = (1 - shares) * pruned.centers()[moved] + shares * X[rng.integers(len(X), size=80)]
+        plain.forget_bounds()
+        for partition in pruned, plain:
+            partition.move_centers(moved, targets)
+            partition.assign()
+        assert pruned.drifters
+        assert_array_equal(pruned.labels_of(rows), plain.labels_of(rows))
+    oracle.assert_nearest(X, pruned.centers(), pruned.labels_of(rows), scale=problem.metric.scale, **metric)
+
+
+@pytest.mark.parametrize("kind", oracle.HARD_KINDS)
+def test_drifters_on_hard_rows(kind, dtype):
+    assert_drifters_are_scored_alone(oracle.hard_rows(kind, 701, 70, dtype), oracle.METRICS["euclidean"])
+
+
+@pytest.mark.parametrize("name", [name for name in oracle.METRICS if name != "hamming"])
+def test_drifters_under_each_metric(name):
+    assert_drifters_are_scored_alone(np.random.default_rng(1).normal(size=(701, 70)), oracle.METRICS[name])
+
+
 def has_neighbours(X, k, metric):
     return prepare(as_table(X), k, Options(**metric)).partition(X[:k]).neighbours > 0
 

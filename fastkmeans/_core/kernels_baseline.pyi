@@ -104,6 +104,7 @@ class PowerCenter(CenterRule): ...
 class ChebychevCenter(CenterRule): ...
 
 class Partition:
+    drifters: int
     uses_sketches: bool
     data: Dataset
     rule: CenterRule

@@ -90,6 +90,11 @@ cdef class Partition:
         return 0 if self.search.neighbours is None else self.search.neighbours.count
 
     @property
+    def drifters(self):
+        """How many centres the last pass could score on their own."""
+        return 0 if self.search.drifters is None else self.search.drifters.count
+
+    @property
     def uses_sketches(self):
         return self.search.sketcher is not None
 
@@ -113,6 +118,10 @@ cdef class Partition:
         if self.fresh and self.search.scans_groups:
             self.search.sketch_centers(sketcher_for(self.search.screen, self.k))
         self.survey_vicinities()
+        if self.search.drifters is not None:
+            self.search.drifters.count = 0
+            if not self.fresh and self.vicinities == NULL:
+                self.search.drifters.choose(self.drift, self.group_drift)
         if self.trimmer is None:
             parallel_for(assign_task, <void*>self, self.search.blocks, self.data.threads)
         else:

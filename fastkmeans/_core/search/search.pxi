@@ -11,6 +11,7 @@ cdef enum:
     MAX_BLOCK_ROWS = 2048
     BLOCKS_PER_THREAD = 4
     SPARSE_LIST = 4  # a list of less than one row in this many is too thin for the processor to follow
+    DRIFTER_WORDS = 32  # with shorter codes, keeping bounds costs as much as scoring
     DENSE_STREAK = 7  # after a block where groups did not pay, this many are scanned whole unasked
 
 # The cost of a pack's trip through one group, in words folded: beyond each centre's words, for
@@ -18,6 +19,8 @@ cdef enum:
 cdef float CENTER_COST = 6
 cdef float PACKING_COST = 5
 cdef float MERGING_COST = 230
+cdef float RAISING_COST = 60  # in place of merging, where only drifters were scored
+cdef float DRIFTER_SAVING = 0.8  # of the cost of a scan; they leave some of it to do
 cdef float SKETCHED_SHARE = 0.3  # of the groups; sketches that leave more did not repay their making
 
 
@@ -44,11 +47,13 @@ cdef class Search:
     cdef Codebook book
     cdef Neighbours neighbours  # None unless they pay
     cdef Sketcher sketcher  # None unless it pays
+    cdef Drifters drifters  # None unless they may pay
     cdef float* center_sketches  # by place
     cdef Py_ssize_t block_rows, blocks, groups
     cdef int threads
     cdef bint scans_groups  # groups within a tile have bounds of their own, but are scanned together
     cdef float dense_share  # when this share of the groups survives, one pack for all of them is faster
+    cdef float group_cost  # of a row's trip through one group
     cdef bint slow  # whether a block may outlast a user's patience
     cdef Workspace* workspaces
     cdef Arena arena
@@ -69,8 +74,10 @@ cdef class Search:
         self.blocks = ceil_div(n, rows)
         self.threads = self.data.threads
         self.scans_groups = self.groups > 1 and self.book.span > TILE_CENTERS
-        cdef float scanning = self.book.span * (words + CENTER_COST)
-        self.dense_share = scanning / (scanning + PACKING_COST * words + MERGING_COST)
+        self.group_cost = self.trip_cost(self.book.span) + MERGING_COST
+        self.dense_share = self.book.span * (words + CENTER_COST) / self.group_cost
+        if repeated and self.scans_groups and words >= DRIFTER_WORDS and not self.data.sparse:
+            self.drifters = Drifters(self.book)
         self.slow = rows * words * centers.n > BLOCK_WORK or self.data.metric.fold in (WHOLE_POWERS, REAL_POWERS)
         self.workspaces = <Workspace*>self.arena.empty(self.threads, sizeof(Workspace))
         for thread in range(self.threads):
@@ -80,6 +87,9 @@ cdef class Search:
             space.listed = <int32_t*>self.arena.empty(rows, sizeof(int32_t))
             space.own_lower = <float*>self.arena.empty(rows, sizeof(float))
             space.exact = <double*>self.arena.empty(rows, sizeof(double))
+
+    cdef inline float trip_cost(self, Py_ssize_t centers) noexcept nogil:
+        return centers * (self.screen.words + CENTER_COST) + PACKING_COST * self.screen.words
 
     cdef int sketch_centers(self, Sketcher sketcher) except -1:
         """Let the coming pass, of rows that have no bounds, get some from a sketcher, unless it is None."""
@@ -105,7 +115,7 @@ cdef class Search:
 
     cdef void label(self, const Block* block, Workspace* space, bint fresh) noexcept nogil:
         """Make every label in the block right. `fresh` says that the bounds know nothing yet."""
-        cdef Py_ssize_t group, unsure = list_unsure(self, block, 0, self.groups, space.unsure)
+        cdef Py_ssize_t group, pairs, unsure = list_unsure(self, block, 0, self.groups, space.unsure)
         cdef bint sketches = fresh and self.sketcher is not None and unsure == block.count
         cdef bint by_group = self.scans_groups and (sketches or not fresh) and space.dense_streak == 0
         cdef float share
@@ -121,7 +131,11 @@ cdef class Search:
             if sketches:
                 self.sketch_bounds(block, space)
             self.tighten(block, space, unsure)
-            share = surviving_pairs(self, block) / <float>(unsure * self.groups)
+            pairs = surviving_pairs(self, block)
+            if self.drifters_pay(unsure, pairs):
+                self.scan_drifters(block, space, unsure)
+                pairs = surviving_pairs(self, block)
+            share = pairs / <float>(unsure * self.groups)
             by_group = share <= self.dense_share
             if not by_group or (sketches and share > SKETCHED_SHARE):
                 space.dense_streak = DENSE_STREAK
@@ -178,6 +192,20 @@ cdef class Search:
             for lane in range(min(<Py_ssize_t>FLOATS, count - first)):
                 row = space.unsure[first + lane]
                 block.upper[row], space.own_lower[row] = upper[lane], lower[lane]
+
+    cdef inline bint drifters_pay(self, Py_ssize_t rows, Py_ssize_t pairs) noexcept nogil:
+        """Whether scoring so many rows against them costs less than scanning so many pairs of a row and a group."""
+        cdef Py_ssize_t count = 0 if self.drifters is None else self.drifters.count
+        cdef float cost = self.trip_cost(count) + RAISING_COST * min(self.groups, count)
+        return count > 0 and rows * cost < DRIFTER_SAVING * pairs * self.group_cost
+
+    cdef void scan_drifters(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t first, lanes
+        for first from 0 <= first < count by PACK:
+            if self.slow and is_interrupted():
+                return
+            lanes = self.screen.load_rows(&space.scorer, space.unsure + first, count - first, self.drifters.count, False)
+            self.drifters.raise_bounds(&space.scorer, space.unsure + first, lanes, block, self.block_rows)
 
     cdef void scan_all(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
         """Screen the unsure rows against every centre, and replace their labels and bounds."""
