@@ -72,7 +72,6 @@ class _Breath:
     def __init__(self, problem: Problem, partition: kernels.Partition, stopping: Stopping) -> None:
         k, metric = partition.k, problem.data.metric
         self._problem, self._stopping = problem, stopping
-        partition.localize()
         self._narrow, self._mover = partition, kernels.Mover(partition)
         self._wide: tuple[kernels.Partition, kernels.Mover] | None = None
         self._splits = min(max(_LEAST_SPLITS, int(_SPLIT_SHARE * k)), (k + 1) // 2)
@@ -110,7 +109,6 @@ class _Breath:
     def _widen(self, twins: NDArray[Any]) -> tuple[kernels.Partition, kernels.Mover]:
         if self._wide is None:
             wide = self._problem.partition(np.concatenate([self._narrow.centers(), twins]))
-            wide.localize()
             self._wide = wide, kernels.Mover(wide)
         else:
             self._wide[0].move_centers(self._slots, self._narrow.centers())

@@ -130,6 +130,33 @@ def test_drifters_under_each_metric(name):
     assert_drifters_are_scored_alone(np.random.default_rng(1).normal(size=(701, 70)), oracle.METRICS[name])
 
 
+@pytest.mark.parametrize(("d", "k"), [(2, 20), (6, 64), (6, 200), (12, 130)])
+@pytest.mark.parametrize("name", [name for name in oracle.METRICS if name != "hamming"])
+def test_bounds_allow_only_for_the_drift_nearby(name, d, k):
+    X, metric = oracle.blobs(3_001, d + (name == "correlation"), count=60, spread=20), oracle.METRICS[name]
+    X[k + 5] = np.nan
+    problem, rng = prepare(as_table(X), k, Options(center="mean", **metric)), np.random.default_rng(0)
+    pruned, plain = problem.partition(X[:k]), problem.partition(X[:k])
+    used = 0
+    for step in range(14):
+        jumpers, targets = rng.choice(k, 2, replace=False), X[rng.integers(2 * k, len(X), size=2)]
+        plain.forget_bounds()
+        for partition in pruned, plain:
+            partition.assign()
+            partition.update()
+            if step % 4 == 0:
+                partition.move_centers(jumpers, targets)
+        assert_array_equal(pruned.labels_of(np.arange(len(X))), plain.labels_of(np.arange(len(X))))
+        used += pruned.uses_vicinities
+    assert used
+
+
+@pytest.mark.parametrize("kind", oracle.HARD_KINDS)
+@pytest.mark.parametrize(("d", "k"), [(2, 9), (3, 31), (12, 70)])
+def test_vicinities_on_hard_rows(kind, dtype, d, k):
+    assert_pruning_is_invisible(oracle.hard_rows(kind, 2_003, d, dtype), k, oracle.METRICS["euclidean"])
+
+
 def has_neighbours(X, k, metric):
     return prepare(as_table(X), k, Options(**metric)).partition(X[:k]).neighbours > 0
 

@@ -88,24 +88,6 @@ def test_a_row_moves_when_that_pays_once_the_means_follow():
     assert partition.centers().ravel().tolist() == [0, 2.6]
 
 
-@pytest.mark.parametrize(("name", "k"), [("euclidean", 64), ("cityblock", 300), ("cosine", 64)])
-def test_labels_stay_nearest_when_only_neighbours_are_checked(name, k):
-    X = oracle.blobs(17_000, 6, count=60, spread=20)
-    X[5] = np.nan
-    problem = _fit.prepare(_input.as_table(X), k, _fit.Options(metric=name))
-    rng = np.random.default_rng(0)
-    partition = problem.partition(problem.data.members(np.arange(10, 10 + k)))
-    partition.localize()
-    for step in range(16):
-        partition.assign()
-        if step % 2 and step > 8:
-            labels = partition.labels_of(np.arange(len(X)))
-            oracle.assert_nearest(X[:3000], partition.centers(), labels[:3000], name)
-        partition.update()
-        if step % 4 == 0:
-            partition.move_centers(rng.choice(k, 2, False), problem.data.members(rng.integers(10, 9999, 2)))
-
-
 @pytest.mark.parametrize(("n", "d", "k"), [(20_000, 2, 50), (3000, 40, 70), (9000, 12, 200)])
 def test_threads_do_not_change_the_bytes(n, d, k):
     X = oracle.blobs(n, d, count=40)

@@ -109,6 +109,30 @@ struct Vec {
   }
   template <class Index>
   static SIMD Vec gather(const T* table, const Index* places) { return gather(table, places, Each{}); }
+  // The same from a table that is readable from -1 to `size` rounded up to two vectors.
+  static SIMD Vec lookup(const T* table, [[maybe_unused]] std::ptrdiff_t size, const int32_t* places) {
+#if defined(X86) && VECTOR_BYTES == 64
+    if (size <= 16 * N) {  // permuting a short table in registers beats fetching lane by lane
+      __m512i at = _mm512_loadu_si512(places);
+      Raw out = _mm512_permutex2var_ps(load(table).raw, at, load(table + N).raw);
+      for (int from = 2 * N; from < size; from += 2 * N) {
+        Raw part = _mm512_permutex2var_ps(load(table + from).raw, at, load(table + from + N).raw);
+        out = (Ints)at >= from ? part : out;
+      }
+      return {out};
+    }
+#elif defined(X86) && VECTOR_BYTES == 32
+    if (size <= 2 * N) {
+      __m256i at = _mm256_loadu_si256((const __m256i*)places);
+      Raw low = _mm256_permutevar8x32_ps(load(table).raw, at);
+      return {size <= N ? low : (Ints)at < N ? low : _mm256_permutevar8x32_ps(load(table + N).raw, at)};
+    }
+    // Broadcasts and blends spare the shuffle units, which inserting would wait for.
+    auto pair = [&](int i) { return _mm256_blend_ps(splat(table[places[i]]).raw, splat(table[places[i + 1]]).raw, 0xaa); };
+    return {_mm256_blend_ps(_mm256_blend_ps(pair(0), pair(2), 0xcc), _mm256_blend_ps(pair(4), pair(6), 0xcc), 0xf0)};
+#endif
+    return gather(table, places);
+  }
   SIMD void store(T* to) const { *reinterpret_cast<typename Lanes<T, N>::Raw*>(to) = raw; }
   template <class S>
   SIMD void store_as(S* to) const {
@@ -219,27 +243,6 @@ struct Vec {
   SIMD Vec shift_left(int by) const { return {(Raw)((Unsigned)raw << by)}; }
   SIMD Vec shift_right(int by) const { return {(Raw)((Unsigned)raw >> by)}; }
   SIMD Vec from_int() const { return {__builtin_convertvector((Ints)raw, Raw)}; }
-  // table[lane] for each lane. The table is readable from -1 to `size` rounded up to two vectors.
-  SIMD Vec lookup(const T* table, [[maybe_unused]] std::ptrdiff_t size) const {
-    Vec out;
-#if defined(X86) && VECTOR_BYTES == 64
-    if (size <= 16 * N) {  // permuting a short table in registers beats fetching lane by lane
-      out = {_mm512_permutex2var_ps(load(table).raw, (__m512i)raw, load(table + N).raw)};
-      for (int from = 2 * N; from < size; from += 2 * N) {
-        Raw part = _mm512_permutex2var_ps(load(table + from).raw, (__m512i)raw, load(table + from + N).raw);
-        out.raw = (Ints)raw >= from ? part : out.raw;
-      }
-      return out;
-    }
-#elif defined(X86) && VECTOR_BYTES == 32
-    if (size <= 2 * N) {
-      Raw low = _mm256_permutevar8x32_ps(load(table).raw, (__m256i)raw);
-      return {size <= N ? low : (Ints)raw < N ? low : _mm256_permutevar8x32_ps(load(table + N).raw, (__m256i)raw)};
-    }
-#endif
-    for (int i = 0; i < N; i++) out.raw[i] = table[((Ints)raw)[i]];
-    return out;
-  }
   // Each 32-bit lane of a and b holds two int16; their two products are added to this int32 lane.
   SIMD Vec add_pair_products(Vec a, Vec b) const {
 #if defined(X86) && VECTOR_BYTES == 64

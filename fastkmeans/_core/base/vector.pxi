@@ -33,6 +33,9 @@ cdef extern from "simd.h" nogil:
         Vec[T] gather(...)
 
         @staticmethod
+        Vec[T] lookup(const T*, Py_ssize_t, const int32_t*)
+
+        @staticmethod
         Vec[T] convert(...)
         void store(T*)
         void store_as(...)
@@ -70,7 +73,6 @@ cdef extern from "simd.h" nogil:
         Vec[T] shift_left(int)
         Vec[T] shift_right(int)
         Vec[T] from_int()
-        Vec[T] lookup(const T*, Py_ssize_t)
         Vec[T] add_pair_products(Vec[T], Vec[T])
         Vec[T] add_byte_products(Vec[T], Vec[T], Vec[T], Vec[T])
 

@@ -139,7 +139,9 @@ cdef class Mover:
         cdef const float* scores = pack.scores
         for half in range(PACK_VECTORS):
             podium.best[half] = podium.second[half] = floats(self.ceiling)
-        for first from 0 <= first < self.k by SCORE_CHUNK:
+        if self.screen.is_planar:  # any order will do, since the winners go unused
+            enter_planar(&podium, pack.pack, self.codes.codes, self.partition.book.order, 0, self.k)
+        for first from 0 <= first < (0 if self.screen.is_planar else self.k) by SCORE_CHUNK:
             for place in range(self.score_chunk(pack, first)):
                 enter(&podium, scores + place * PACK, 0)
         for half in range(PACK_VECTORS):
@@ -206,7 +208,7 @@ cdef class Mover:
         cdef Arena arena = Arena()
         cdef Py_ssize_t* listed = <Py_ssize_t*>arena.empty(self.data.n, sizeof(Py_ssize_t))
         if self.targets == NULL:
-            self.masses = <double*>self.arena.empty(self.k, sizeof(double))
+            self.masses = <double*>self.arena.zeros(self.k + 1, sizeof(double)) + 1  # dropped rows read index -1
             self.means = <double*>self.arena.empty(self.k * width, sizeof(double))
             self.prospects = <uint8_t*>self.arena.empty(self.data.n, 1)
             self.targets = <int32_t*>self.arena.empty(self.data.n, sizeof(int32_t))
@@ -232,24 +234,36 @@ cdef class Mover:
         return moved
 
     cdef void mark_prospects(self) noexcept nogil:
-        """No cluster is cheaper to join than the lightest would be, at the row's lowest bound."""
-        cdef Py_ssize_t index, row, group, stride = self.partition.search.block_rows
-        cdef double weight, mass, upper, lower, joining, leaving, lightest = INFINITY
-        cdef Block block
+        cdef Py_ssize_t index
+        cdef double lightest = INFINITY
         for index in range(self.k):
             lightest = min(lightest, self.masses[index])
-        memcpy(self.prospects, self.partition.roles, self.data.n)
         for index in range(self.partition.search.blocks):
-            block = self.partition.block(index)
-            for row in range(block.count):
-                if self.prospects[block.start + row] == COUNTED:
-                    weight, mass = self.data.weight(block.start + row), self.masses[block.labels[row]]
-                    upper, lower = block.upper[row], FLT_MAX
-                    for group in range(self.partition.search.groups):
-                        lower = min(lower, max(block.lower[group * stride + row], 0))
-                    joining = lower * lower * lightest * (mass - weight)
-                    leaving = upper * upper * mass * (lightest + weight)
-                    self.prospects[block.start + row] = LABELLED if joining > leaving + DBL_MIN else COUNTED
+            self.mark_block(self.partition.block(index), lightest)
+
+    cdef inline void mark_block(self, Block block, double lightest) noexcept nogil:
+        """No cluster is cheaper to join than the lightest would be, at the row's lowest bound."""
+        cdef Py_ssize_t row, lane, group, groups = self.partition.search.groups
+        cdef Py_ssize_t stride = self.partition.search.block_rows
+        cdef const uint8_t* roles = self.partition.roles + block.start
+        cdef uint8_t* prospects = self.prospects + block.start
+        cdef double[DOUBLES] weights
+        cdef Doubles weight = doubles(1), least = doubles(lightest), mass, upper, lower
+        cdef unsigned open_rows
+        for row from 0 <= row < block.count by DOUBLES:
+            if self.data.weights != NULL:
+                for lane in range(DOUBLES):
+                    weights[lane] = self.data.weight(block.start + min(row + lane, block.count - 1))
+                weight = load_doubles(weights)
+            mass = Vec[double].gather(self.masses, block.labels + row)
+            upper, lower = Vec[double].convert(block.upper + row), doubles(FLT_MAX)
+            for group in range(groups):
+                lower = Vec[double].convert(block.lower + group * stride + row).max(doubles(0)).min(lower)
+            upper = upper * upper * mass * (least + weight) + doubles(DBL_MIN)  # what leaving saves
+            lower = lower * lower * least * (mass - weight)  # and joining costs, both times the same divisors
+            open_rows = ~upper.less(lower).bits()
+            for lane in range(DOUBLES):
+                prospects[row + lane] = roles[row + lane] * (open_rows >> lane & 1)
 
     cdef void find_targets(self, Scorer* pack, const Py_ssize_t* rows, Py_ssize_t count) noexcept nogil:
         cdef float[PACK] weights

@@ -4,6 +4,12 @@ cdef enum:
     UPDATE_TASK_VALUES = 4096
     UPDATE_OVERHEAD_VALUES = 16  # placing a centre costs about as much as this many more columns
 
+cdef float BOUND_COST = 60  # for each row and group of a pass, in words folded
+# What sharing a pass among threads costs, and how much more for each centre, whose state must travel to them.
+cdef float SHARING_COST = 4e5
+cdef float SHARED_CENTER_COST = 8e3
+cdef float RECENT_SHARE = 0.125  # the weight of the last pass in the usual cost
+
 
 @cython.final
 cdef class Partition:
@@ -15,11 +21,12 @@ cdef class Partition:
     cdef Search search
     cdef Codebook book
     cdef Trimmer trimmer  # None unless rows are trimmed
-    cdef Locality locality  # None unless `localize` was called
+    cdef Locality locality  # None until it may pay
     cdef const float* vicinities  # for the coming pass, or NULL
     cdef Clusters clusters
     cdef readonly bint settled  # whether every label is known to be the nearest centre
     cdef bint fresh
+    cdef float last_cost, usual_cost  # of a pass, in words folded
     cdef int32_t* labels
     cdef uint8_t* roles  # the dataset's, except that outliers are only LABELLED
     cdef float* bounds  # [block][1 + groups][row]
@@ -68,9 +75,6 @@ cdef class Partition:
             index, self.labels, self.bounds + index * (1 + self.search.groups) * self.search.block_rows
         )
 
-    cdef inline float* upper_of(self, Py_ssize_t row) noexcept nogil:
-        return self.block(row // self.search.block_rows).upper + row % self.search.block_rows
-
     cdef inline bint is_outlier(self, Py_ssize_t row) noexcept nogil:
         return self.roles[row] != self.data.roles[row]
 
@@ -98,11 +102,10 @@ cdef class Partition:
     def uses_sketches(self):
         return self.search.sketcher is not None
 
-    def localize(self):
-        """Prepare for centres that move far in a few places while the rest keep still."""
-        # With sparse rows, two centres are far dearer to compare than a row and a centre.
-        if self.k >= LOCAL_CENTERS and self.data.n >= LOCAL_ROWS and not self.data.sparse:
-            self.locality = Locality(self.data.n, self.k)
+    @property
+    def uses_vicinities(self):
+        """Whether the last pass allowed each cluster only the drift near it."""
+        return self.vicinities != NULL
 
     def assign(self):
         """Give every row its nearest centre, and return how many members moved."""
@@ -123,13 +126,22 @@ cdef class Partition:
             if not self.fresh and self.vicinities == NULL:
                 self.search.drifters.choose(self.drift, self.group_drift)
         if self.trimmer is None:
-            parallel_for(assign_task, <void*>self, self.search.blocks, self.data.threads)
+            parallel_for(assign_task, <void*>self, self.search.blocks, self.threads_for(self.usual_cost))
         else:
             self.trimmer.assign(self)
+        self.note_cost()
         memset(self.drift, 0, self.k * sizeof(float))
         memset(self.group_drift, 0, self.book.groups * sizeof(float))
         self.fresh, self.settled = False, True
         return self.count_traffic()
+
+    cdef void note_cost(self) noexcept:
+        self.last_cost = BOUND_COST * self.data.n * self.book.groups + self.search.take_cost()
+        self.usual_cost += (self.last_cost - self.usual_cost) * (1 if self.fresh else RECENT_SHARE)
+
+    cdef inline int threads_for(self, float cost) noexcept:
+        """Once bounds spare most of the work, a pass over a few rows no longer repays waking the threads."""
+        return self.data.threads if self.fresh or cost > SHARING_COST + SHARED_CENTER_COST * self.k else 1
 
     cdef int survey_vicinities(self) except -1:
         self.vicinities = NULL
@@ -138,8 +150,10 @@ cdef class Partition:
         if self.search.neighbours is not None:
             self.search.neighbours.renew(self.drift)
             self.vicinities = self.search.neighbours.vicinities
-        elif self.locality is not None and self.locality.survey(self):
-            self.vicinities = self.locality.vicinities
+        elif suits_locality(self.data, self.k):
+            self.locality = self.locality or Locality(self.book)
+            if self.locality.survey(self):
+                self.vicinities = self.locality.vicinities
         return 0
 
     cdef void assign_block(self, Py_ssize_t index, int thread) noexcept nogil:

@@ -132,7 +132,7 @@ cdef class RowGains(Gains):
 
     cdef inline unsigned within_reach(self, Py_ssize_t row) noexcept nogil:
         """A bit for each of a vector of rows that the triangle inequality cannot rule out."""
-        cdef Floats clearance = load_floats(<float*>self.nearest + row).lookup(self.clearance, self.n_seeds)
+        cdef Floats clearance = Vec[float].lookup(self.clearance, self.n_seeds, self.nearest + row)
         return clearance.at_most(load_floats(self.reach + row)).bits()
 
     cdef inline uint32_t pack_within_reach(self, Py_ssize_t row) noexcept nogil:

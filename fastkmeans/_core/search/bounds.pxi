@@ -27,30 +27,31 @@ cdef void loosen_bounds(
     float* floors
 ) noexcept nogil:
     """Allow for the centres' moves, rounding outwards. `vicinities` and a trimmer's `floors` may be NULL."""
+    cdef float[MAX_BLOCK_ROWS] near_drifts, beyond
     cdef Py_ssize_t row, group, count = block.count, k = search.book.k
-    cdef Py_ssize_t groups = search.groups, stride = search.block_rows
-    cdef const float* labels = <const float*>block.labels
+    cdef const int32_t* labels = block.labels
     cdef float* upper = block.upper
-    cdef float* lower = block.lower
+    cdef float* lower
     cdef Floats moved, reach, vicinity, bound
     for row from 0 <= row < count by FLOATS:
-        moved = load_floats(labels + row).lookup(drift, k)
+        moved = Vec[float].lookup(drift, k, labels + row)
         reach = (load_floats(upper + row) + moved) * floats(1 + 4 * ROUNDING)
         reach.store(upper + row)
         if floors != NULL:
             ((load_floats(floors + row) - moved) * floats(1 - 4 * ROUNDING)).store(floors + row)
-        if vicinities == NULL:
-            continue
-        vicinity = load_floats(labels + row).lookup(vicinities, k)
-        for group in range(groups):
-            bound = load_floats(lower + group * stride + row)
-            moved = (bound - near_drift_in(vicinity)).min(clearance_in(vicinity) - reach)
-            bound = moved.max(bound - floats(group_drift[group]))
-            (bound * floats(1 - 4 * ROUNDING)).store(lower + group * stride + row)
-    for group in range(groups if vicinities == NULL else 0):
-        lower, moved = block.lower + group * stride, floats(group_drift[group])
+        if vicinities != NULL:
+            vicinity = Vec[float].lookup(vicinities, k, labels + row)
+            near_drift_in(vicinity).store(near_drifts + row)
+            (clearance_in(vicinity) - reach).store(beyond + row)
+    for group in range(search.groups):
+        lower, moved = block.lower + group * search.block_rows, floats(group_drift[group])
         for row from 0 <= row < (count if group_drift[group] > 0 else 0) by FLOATS:
-            ((load_floats(lower + row) - moved) * floats(1 - 4 * ROUNDING)).store(lower + row)
+            bound = load_floats(lower + row)
+            if vicinities == NULL:
+                bound = bound - moved
+            else:
+                bound = (bound - load_floats(near_drifts + row)).min(load_floats(beyond + row)).max(bound - moved)
+            (bound * floats(1 - 4 * ROUNDING)).store(lower + row)
 
 
 cdef Py_ssize_t list_unsure(

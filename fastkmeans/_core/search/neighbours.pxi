@@ -20,12 +20,8 @@ cdef float SWAP_SHARE = 0.9  # of a neighbour's score; a centre that scores less
 
 # A cluster's *vicinity*: any other centre drifted at most its near drift, or is at least its clearance
 # from the cluster's own. Both are cut to 16 bits and share a word, so that one lookup fetches them.
-cdef inline void set_vicinity(float* vicinity, float near_drift, float clearance) noexcept nogil:
-    cdef float[2] values = [near_drift, max(clearance, 0)]
-    cdef uint32_t[2] bits
-    memcpy(bits, values, sizeof(bits))
-    bits[0] = (bits[0] + 0xffffu) >> 16 | bits[1] & 0xffff0000u
-    memcpy(vicinity, bits, sizeof(float))
+cdef inline Floats vicinities_of(Floats near_drift, Floats clearance) noexcept nogil:
+    return near_drift.add_ints(Vec[float].splat_int(0xffff)).shift_right(16) | clearance_in(clearance.max(floats(0)))
 
 
 cdef inline Floats near_drift_in(Floats vicinities) noexcept nogil:
@@ -133,12 +129,14 @@ cdef class Neighbours:
         cdef float* panel = <float*>self.panel(center)
         cdef Py_ssize_t place, j, count = self.count, columns = self.columns, stride = self.book.screen.words
         cdef Slack slack = slack_for(margins, floats(codes[center * stride + columns]))
+        cdef float[FLOATS] vicinity
         cdef float drift = 0
         for place in range(count):
             drift = max(drift, self.drift[members[place]] if place else 0)
             for j in range(columns):
                 panel[j * count + place] = codes[members[place] * stride + j]
-        set_vicinity(self.vicinities + center, drift, lower_bound(margins, &slack, floats(nearest_other)).smallest())
+        vicinities_of(floats(drift), lower_bound(margins, &slack, floats(nearest_other))).store(vicinity)
+        memcpy(self.vicinities + center, vicinity, sizeof(float))
 
 
 cdef inline Py_ssize_t position_of(float value, const float* values) noexcept nogil:

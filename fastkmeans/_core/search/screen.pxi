@@ -51,6 +51,7 @@ cdef class Screen:
     cdef Form form
     cdef Form remote_form  # for rows about as far from their centres as from the origin, if it has a doubt
     cdef FoldKernels kernels
+    cdef bint is_planar  # whether it folds the squares of two float32 differences
     cdef bint breaks_ties  # whether equal scores can stand for equal distances
     cdef double* origin
     cdef double scale  # a screen's distances are the exact ones times this
@@ -83,6 +84,7 @@ cdef class Screen:
             self.form.margins.relative, self.form.margins.cancellation = 0.25, HUGE_SCORE
 
     cdef int configure(self) except -1:
+        self.is_planar = self.data.metric.fold == SQUARES and self.data.d == 2
         return 0
 
     cdef void encode(self, double* points, Py_ssize_t count, float* codes) noexcept nogil:

@@ -37,6 +37,7 @@ cdef struct Workspace:
     float* own_lower  # bounds the distance to the row's own centre, in case it loses the row
     double* exact
     int dense_streak
+    float cost  # of its scans since `take_cost`
 
 
 @cython.final
@@ -82,7 +83,7 @@ cdef class Search:
         self.workspaces = <Workspace*>self.arena.empty(self.threads, sizeof(Workspace))
         for thread in range(self.threads):
             space = &self.workspaces[thread]
-            space.scorer, space.dense_streak = screen.new_scorer(rows, self.arena), 0
+            space.scorer, space.dense_streak, space.cost = screen.new_scorer(rows, self.arena), 0, 0
             space.unsure = <int32_t*>self.arena.empty(rows, sizeof(int32_t))
             space.listed = <int32_t*>self.arena.empty(rows, sizeof(int32_t))
             space.own_lower = <float*>self.arena.empty(rows, sizeof(float))
@@ -90,6 +91,14 @@ cdef class Search:
 
     cdef inline float trip_cost(self, Py_ssize_t centers) noexcept nogil:
         return centers * (self.screen.words + CENTER_COST) + PACKING_COST * self.screen.words
+
+    cdef float take_cost(self) noexcept:
+        """What the scans have cost since the last call, in words folded."""
+        cdef float cost = 0
+        for thread in range(self.threads):
+            cost += self.workspaces[thread].cost
+            self.workspaces[thread].cost = 0
+        return cost
 
     cdef int sketch_centers(self, Sketcher sketcher) except -1:
         """Let the coming pass, of rows that have no bounds, get some from a sketcher, unless it is None."""
@@ -115,7 +124,7 @@ cdef class Search:
 
     cdef void label(self, const Block* block, Workspace* space, bint fresh) noexcept nogil:
         """Make every label in the block right. `fresh` says that the bounds know nothing yet."""
-        cdef Py_ssize_t group, pairs, unsure = list_unsure(self, block, 0, self.groups, space.unsure)
+        cdef Py_ssize_t group, pairs = 0, unsure = list_unsure(self, block, 0, self.groups, space.unsure)
         cdef bint sketches = fresh and self.sketcher is not None and unsure == block.count
         cdef bint by_group = self.scans_groups and (sketches or not fresh) and space.dense_streak == 0
         cdef float share
@@ -124,6 +133,7 @@ cdef class Search:
         self.screen.find_codes(&space.scorer, RowList(block.start, space.unsure, unsure))
         space.dense_streak = max(0, space.dense_streak - 1)
         if self.neighbours is not None and not fresh:
+            space.cost += unsure * self.trip_cost(NEIGHBOUR_COST * self.neighbours.count)
             unsure = self.scan_neighbours(block, space, unsure)
             if unsure == 0:
                 return
@@ -139,11 +149,13 @@ cdef class Search:
             by_group = share <= self.dense_share
             if not by_group or (sketches and share > SKETCHED_SHARE):
                 space.dense_streak = DENSE_STREAK
+        space.cost += unsure * self.trip_cost(1 if by_group else self.book.k)
         if by_group:
+            space.cost += pairs * self.group_cost
             for group in range(self.groups):
                 self.scan_group(block, space, group)
-        else:
-            self.scan_all(block, space, unsure)
+        elif self.scan_all(block, space, unsure):
+            return
         settle(self, block, space)
 
     cdef void sketch_bounds(self, const Block* block, Workspace* space) noexcept nogil:
@@ -201,14 +213,16 @@ cdef class Search:
 
     cdef void scan_drifters(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t first, lanes
+        cdef const int32_t* rows
         for first from 0 <= first < count by PACK:
             if self.slow and is_interrupted():
                 return
-            lanes = self.screen.load_rows(&space.scorer, space.unsure + first, count - first, self.drifters.count, False)
-            self.drifters.raise_bounds(&space.scorer, space.unsure + first, lanes, block, self.block_rows)
+            rows = space.unsure + first
+            lanes = self.screen.load_rows(&space.scorer, rows, count - first, self.drifters.count, False)
+            self.drifters.raise_bounds(&space.scorer, rows, lanes, block, self.block_rows)
 
-    cdef void scan_all(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
-        """Screen the unsure rows against every centre, and replace their labels and bounds."""
+    cdef bint scan_all(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
+        """Screen the unsure rows against every centre, and replace their labels and bounds. True if all are sure."""
         cdef Py_ssize_t first, group, lane, lanes, row, stride = self.block_rows
         cdef int32_t* labels = block.labels
         cdef float* upper = block.upper
@@ -219,7 +233,7 @@ cdef class Search:
         cdef Podium leader, podium
         cdef Verdict verdict
         cdef int32_t winner
-        cdef bint grouped = self.groups > 1
+        cdef bint grouped = self.groups > 1, sure = not grouped
         cdef Scored scored
         for first from 0 <= first < count by PACK:
             rows = space.unsure + first
@@ -236,6 +250,7 @@ cdef class Search:
                     lower[group * stride + rows[lane]] = group_lower[lane]
                 promote(&leader, &podium)
             self.judge(&space.scorer, &leader, &verdict)
+            sure &= is_clear(&verdict)
             if self.screen.remote_form.doubt:
                 self.screen.choose_form(&space.scorer, leader.best[0], self.screen.packed_word(&space.scorer, 0, 0))
             if not grouped and rows[lanes - 1] - rows[0] == PACK - 1 and lanes == PACK:
@@ -247,6 +262,7 @@ cdef class Search:
                 row, winner = rows[lane], verdict.winner[lane]
                 labels[row], upper[row] = winner, verdict.upper[lane]
                 lower[row + (group_of[winner] * stride if grouped else 0)] = verdict.runner_up[lane]
+        return sure
 
     cdef Py_ssize_t scan_neighbours(self, const Block* block, Workspace* space, Py_ssize_t count) noexcept nogil:
         """Screen the unsure rows against their centres' neighbours. List, and count, those that stay unsure."""
@@ -286,7 +302,7 @@ cdef class Search:
                 scorer.slack[half] = slack_for(&scorer.form.margins, load_floats(sizes + half * FLOATS))
             self.judge(scorer, &podium, &verdict)
             for half in range(PACK_VECTORS):
-                beyond = load_floats(<float*>own + half * FLOATS).lookup(self.neighbours.vicinities, self.book.k)
+                beyond = Vec[float].lookup(self.neighbours.vicinities, self.book.k, own + half * FLOATS)
                 beyond = clearance_in(beyond) - upper_bound(
                     &scorer.form.margins, &scorer.slack[half], load_floats(scorer.scores + half * FLOATS)
                 )
@@ -330,6 +346,9 @@ cdef class Search:
         cdef const int32_t* order = self.book.order
         cdef const float* scores
         cdef Podium podium = empty_podium(order[stop - 1])
+        if self.screen.is_planar:
+            enter_planar(&podium, scorer.pack, self.book.targets.codes, order, first, stop)
+            return podium
         while first < stop:
             if first >= scored.stop:
                 if self.slow and is_interrupted():
@@ -351,7 +370,7 @@ cdef class Search:
             if scorer.form.doubt:
                 score = score.add_product(
                     self.screen.packed_word(scorer, 1, half) * floats(scorer.form.doubt),
-                    podium.winner[half].lookup(self.book.steps, self.book.k),
+                    Vec[float].lookup(self.book.steps, self.book.k, verdict.winner + half * FLOATS),
                 )
             upper_bound(&scorer.form.margins, &scorer.slack[half], score).store(verdict.upper + half * FLOATS)
         self.store_lower_bounds(scorer, podium.second, verdict.runner_up)
