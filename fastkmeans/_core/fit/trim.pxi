@@ -7,12 +7,13 @@
 from libc.string cimport memmove
 
 cdef enum:
-    CUT_SAMPLE_ROWS = 4096  # about this many at most place a band, which affects speed and not answers
+    CUT_SAMPLE_ROWS = 8192  # about this many at most place a band, which affects speed and not answers
     CUT_SAMPLE_STEP = 32  # and at most one row in this many
-    CUT_SAMPLE_MARGIN = 3  # standard deviations
     ROLE_TASK_ROWS = 1024
     SCREENED_COLUMNS = 24  # with fewer, an exact distance costs little more than a score
 
+cdef double CUT_SAMPLE_MARGIN = 2.5  # standard deviations
+cdef double NARROWEST_BAND = 1e-3  # of the cut, to either side; so few rows cost less than a second pass
 cdef double STEADY_CHANGE = 0.02  # of the cut; a band that allows for more is wider than a sample's
 cdef double STEADY_DRIFT = 0.03  # of the cut; a centre that drifts less hardly moves it
 cdef double DRIFT_GROWTH = 2  # a drift this much above the last one is a jump
@@ -107,7 +108,8 @@ cdef class Trimmer:
         for center in range(self.partition.k):
             drift = max(drift, self.partition.drift[center] / self.partition.search.screen.scale)
         cdef bint calm = drift <= max(STEADY_DRIFT * cut, DRIFT_GROWTH * self.last_drift)
-        self.low, self.high, self.last_drift = cut + change - fabs(change), cut + change + fabs(change), drift
+        cdef double margin = fabs(change) + NARROWEST_BAND * cut
+        self.low, self.high, self.last_drift = cut + change - margin, cut + change + margin, drift
         return calm and fabs(change) < STEADY_CHANGE * cut
 
     cdef void sample_band(self) noexcept:
@@ -181,12 +183,15 @@ cdef class Trimmer:
         cdef double distance, scale = self.partition.search.screen.scale, low = self.low, high = self.high
         cdef Py_ssize_t i, row, listed = found[0], outliers = found[1], last = self.capacity - 1
         cdef Py_ssize_t count = self.partition.own_totals(rows, totals, thread)
-        cdef bint was_outlier, in_doubt
+        cdef bint was_outlier, in_doubt, plain = self.partition.data.metric.power == 2
         for i in range(count):
             row = rows.offsets[i]
             if roles[row] != COUNTED:
                 continue
-            distance = self.partition.own_distance_given(totals[i], rows.start + row, thread)
+            if plain and SMALLEST_TOTAL < totals[i] < LARGEST_TOTAL:
+                distance = sqrt(totals[i])
+            else:
+                distance = self.partition.own_distance_given(totals[i], rows.start + row, thread)
             upper[row] = round_above(distance * scale)
             was_outlier, floors[row] = floors[row] < NOT_TRIMMED, renewed(floors[row], round_below(distance * scale))
             # Half of these rows go each way, so a branch would often be mispredicted.
@@ -203,14 +208,12 @@ cdef class Trimmer:
         cdef Floats low = floats(round_below(self.low * scale)), high = floats(round_above(self.high * scale))
         cdef const float* floors = self.floors + block.start
         cdef const float* upper = block.upper
-        cdef Floats floor
+        cdef Floats floor, reaching
         cdef Py_ssize_t row, count = 0, rows = block.count
-        cdef unsigned outliers, reaching
         for row from 0 <= row < rows by FLOATS:
             floor = load_floats(floors + row)
-            outliers = floor.less(floats(NOT_TRIMMED)).bits()
-            reaching = outliers & floor.at_most(high).bits() | ~outliers & low.at_most(load_floats(upper + row)).bits()
-            count += Vec[float].list_bits(reaching, row, out + count)
+            reaching = floor.less(floats(NOT_TRIMMED)).select(floor.at_most(high), low.at_most(load_floats(upper + row)))
+            count += Vec[float].list_bits(reaching.bits(), row, out + count)
         return count
 
     cdef inline bint screens(self, const Block* block) noexcept nogil:
