@@ -211,8 +211,8 @@ cdef class Trimmer:
         cdef Floats floor, reaching
         cdef Py_ssize_t row, count = 0, rows = block.count
         for row from 0 <= row < rows by FLOATS:
-            floor = load_floats(floors + row)
-            reaching = floor.less(floats(NOT_TRIMMED)).select(floor.at_most(high), low.at_most(load_floats(upper + row)))
+            floor, reaching = load_floats(floors + row), low.at_most(load_floats(upper + row))
+            reaching = floor.less(floats(NOT_TRIMMED)).select(floor.at_most(high), reaching)
             count += Vec[float].list_bits(reaching.bits(), row, out + count)
         return count
 

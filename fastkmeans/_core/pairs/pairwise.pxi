@@ -7,6 +7,7 @@
 cdef enum:
     COLUMN_CHUNK = 256  # this much of a pack stays in L1; short sums also round less
     PACKED_BYTES = 393216  # a block's packs stay in L2
+    WIDE_PACKED_BYTES = 1 << 20  # too few wide rows do, so their block stays in L3
     MIN_PACKED_ROWS = 64  # however wide: with fewer, fetching dense targets takes longer than folding them
     MAX_PACKED_ROWS = 512
     PAIR_TASK_VALUES = 1 << 26  # the most differences in a task, which keeps Ctrl-C prompt
@@ -70,8 +71,8 @@ cdef class Pairs:
         self.pack_rows, self.stride = PACK_VECTORS * VECTOR_BYTES // size, round_up(rows.d, FLOATS)
         self.pack_size = (self.stride + PACK_ENDS) * self.pack_rows
         cdef Py_ssize_t cached_rows = ceil_div(PACKED_BYTES, self.stride * size)
-        if not self.sparse:
-            cached_rows = max(cached_rows, MIN_PACKED_ROWS)
+        if not self.sparse and cached_rows < 2 * MIN_PACKED_ROWS:
+            cached_rows = max(WIDE_PACKED_BYTES // (self.stride * size), MIN_PACKED_ROWS)
         self.block_rows = round_up(min(cached_rows, <Py_ssize_t>MAX_PACKED_ROWS, rows.n), self.pack_rows)
         self.floor = TINY_SCORE if self.single else SMALLEST_TOTAL
         self.ceiling = HUGE_SCORE if self.single else LARGEST_TOTAL
@@ -157,7 +158,9 @@ cdef inline void copy_for_tile(
     """Write a row as the tile folds it, with x as scratch."""
     cdef Py_ssize_t j
     cdef Doubles offset
-    if floating is float:
+    if tile_reads_in_place(rows, pairs.metric, out) and floating is float:
+        memcpy(out, rows.value_address(row, 0), rows.d * sizeof(float))
+    elif floating is float:
         rows.read(row, x)
         for j from 0 <= j < rows.d by DOUBLES:
             (load_doubles(x + j) + doubles(0)).store_as(out + j)  # adding 0 gives -0 the bits of 0
@@ -262,6 +265,7 @@ cdef void load_chunk(Pairs pairs, PairSpace* space, Span chunk, floating* copies
         return
     space.targets, space.target_stride = copies, pairs.stride
     for i in range(chunk.count):
+        pairs.targets.prefetch(row_in(chunk, min(i + 1, chunk.count - 1)))
         copy_for_tile(pairs, pairs.targets, row_in(chunk, i), space.point, copies + i * pairs.stride)
         if floating is double and pairs.products != NULL:
             space.target_sizes[i] = dot_product(copies + i * pairs.stride, copies + i * pairs.stride, pairs.rows.width)
