@@ -11,15 +11,15 @@ cdef class Distortion:
     cdef double totals[MAX_STRIPES]
 
     cdef void add_stripe(self, Py_ssize_t stripe, int thread) noexcept nogil:
-        cdef double[BATCH_ROWS] totals
+        cdef double[BATCH_ROWS + DOUBLES] distances
         cdef double total = 0
         cdef Py_ssize_t i, count, start = self.partition.data.stripe_start(stripe)
         cdef Py_ssize_t stop = self.partition.data.stripe_start(stripe + 1)
         while start < stop:
-            count = self.partition.own_totals(row_range(start, stop - start), totals, thread)
+            count = self.partition.own_distances(row_range(start, stop - start), distances, thread)
             for i in range(count):
                 if self.partition.roles[start + i] == COUNTED:
-                    total += self.partition.own_distance_given(totals[i], start + i, thread)
+                    total += distances[i]
             start += count
         self.totals[stripe] = total
 

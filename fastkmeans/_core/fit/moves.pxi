@@ -53,14 +53,14 @@ cdef class Mover:
         self.points = arena.buffers(data.threads, 2 * data.width + FLOATS)
         self.losses = arena.buffers(self.stripes, self.k)
 
-    cdef int visit_members(self, PackVisitor visitor, const uint8_t* roles) except -1:
+    cdef int visit_members(self, PackVisitor visitor, const uint8_t* roles, float cost) except -1:
         cdef double* x = buffer_of(self.points, 0)
         cdef Py_ssize_t center
         for center in range(self.k):
             self.screen.set_target(&self.codes, center, self.partition.book.point(center), x)
         self.screen.publish(&self.codes)
         self.visitor, self.visited = visitor, roles
-        return parallel_for(visit_task, <void*>self, self.stripes, self.data.threads)
+        return parallel_for(visit_task, <void*>self, self.stripes, self.partition.threads_for(cost))
 
     cdef void visit_stripe(self, Py_ssize_t stripe, int thread) noexcept nogil:
         cdef Py_ssize_t[PACK] rows
@@ -100,7 +100,7 @@ cdef class Mover:
         cdef double cut = self.nearest_outlier()
         self.ceiling = min(pow(cut * self.screen.scale, self.data.metric.power), HUGE_SCORE)
         memset(self.losses.start, 0, self.stripes * self.losses.stride * sizeof(double))
-        self.visit_members(add_losses, self.partition.roles)
+        self.visit_members(add_losses, self.partition.roles, self.data.n * self.partition.search.trip_cost(self.k))
         for center in range(self.k):
             ranking[center] = Keyed(0, center)
             for stripe in range(self.stripes):
@@ -220,7 +220,7 @@ cdef class Mover:
             if self.partition.roles[row] == COUNTED:
                 self.masses[self.partition.labels[row]] += self.data.weight(row)
         self.mark_prospects()
-        self.visit_members(find_targets, self.prospects)
+        self.visit_members(find_targets, self.prospects, self.partition.usual_cost)
         # Only exact distances may decide which rows are tried, and the means have not moved yet.
         for row in range(self.data.n):
             if self.targets[row] >= 0 and self.move_pays(row):

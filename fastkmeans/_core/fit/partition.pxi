@@ -85,8 +85,26 @@ cdef class Partition:
     cdef inline Py_ssize_t own_totals(self, RowList rows, double* totals, int thread) noexcept nogil:
         return self.search.own_totals(rows, self.labels, buffer_of(self.buffers, thread), totals)
 
-    cdef inline double own_distance_given(self, double total, Py_ssize_t row, int thread) noexcept nogil:
-        return self.data.distance_given(total, row, self.book.point(self.labels[row]), buffer_of(self.buffers, thread))
+    cdef inline Py_ssize_t own_distances(self, RowList rows, double* out, int thread) noexcept nogil:
+        """`own_distance` for a batch from the front of a list, and a vector of zeros. Rows labelled -1 get junk."""
+        cdef Py_ssize_t i, lane, row, count = self.own_totals(rows, out, thread)
+        cdef double[DOUBLES] totals
+        cdef Doubles total
+        cdef unsigned doubts
+        doubles(0).store(out + count)
+        for i from 0 <= i < count by DOUBLES:
+            total, doubts = load_doubles(out + i), Vec[double].first(count - i).bits()
+            total.store(totals)
+            if self.data.metric.power == 2:
+                doubts &= ~(doubles(SMALLEST_TOTAL).less(total).bits() & total.less(doubles(LARGEST_TOTAL)).bits())
+                total.sqrt().store(out + i)
+            while doubts:
+                lane, doubts = lowest_bit(doubts), doubts & (doubts - 1)
+                row = rows.start + rows.offsets[i + lane]
+                out[i + lane] = self.data.distance_given(
+                    totals[lane], row, self.book.point(max(self.labels[row], 0)), buffer_of(self.buffers, thread)
+                )
+        return count
 
     @property
     def neighbours(self):
@@ -126,7 +144,7 @@ cdef class Partition:
             if not self.fresh and self.vicinities == NULL:
                 self.search.drifters.choose(self.drift, self.group_drift)
         if self.trimmer is None:
-            parallel_for(assign_task, <void*>self, self.search.blocks, self.threads_for(self.usual_cost))
+            parallel_for(assign_task, <void*>self, self.search.blocks, self.pass_threads())
         else:
             self.trimmer.assign(self)
         self.note_cost()
@@ -142,6 +160,9 @@ cdef class Partition:
     cdef inline int threads_for(self, float cost) noexcept:
         """Once bounds spare most of the work, a pass over a few rows no longer repays waking the threads."""
         return self.data.threads if self.fresh or cost > SHARING_COST + SHARED_CENTER_COST * self.k else 1
+
+    cdef inline int pass_threads(self) noexcept:
+        return self.threads_for(self.usual_cost)
 
     cdef int survey_vicinities(self) except -1:
         self.vicinities = NULL

@@ -59,12 +59,12 @@ cdef class Trimmer:
             if self.predict_band():
                 self.list_doubtful(assign_and_list_task)  # while each block's bounds are in cache
             else:
-                parallel_for(assign_task, <void*>partition, partition.search.blocks, partition.data.threads)
+                parallel_for(assign_task, <void*>partition, partition.search.blocks, partition.pass_threads())
                 self.sample_band()
                 self.list_doubtful(doubtful_task)
             while not self.choose():
                 self.list_doubtful(doubtful_task)
-            parallel_for(roles_task, <void*>self, ceil_div(self.listed, ROLE_TASK_ROWS), partition.data.threads)
+            parallel_for(roles_task, <void*>self, ceil_div(self.listed, ROLE_TASK_ROWS), partition.pass_threads())
             self.last_change = self.low - old_cut
         finally:
             self.partition = None
@@ -137,7 +137,7 @@ cdef class Trimmer:
         cdef Py_ssize_t most = 0
         cdef const Py_ssize_t* found
         memset(self.found, 0, threads * CACHE_LINE * sizeof(Py_ssize_t))
-        parallel_for(task, <void*>self, self.partition.search.blocks, threads)
+        parallel_for(task, <void*>self, self.partition.search.blocks, self.partition.pass_threads())
         self.listed, self.certain = 0, self.trimmed
         for thread in range(threads):
             most = max(most, self.found[thread * CACHE_LINE])
@@ -175,28 +175,28 @@ cdef class Trimmer:
 
     cdef inline Py_ssize_t list_batch(self, RowList rows, float* upper, int thread) noexcept nogil:
         """Renew the bounds of a batch from exact distances, and list its doubtful rows. Returns its size."""
-        cdef double[BATCH_ROWS] totals
+        cdef double[BATCH_ROWS + DOUBLES] distances
+        cdef float[BATCH_ROWS] above, below
         cdef float* floors = self.floors + rows.start
         cdef const uint8_t* roles = self.partition.data.roles + rows.start
         cdef Py_ssize_t* found = self.found + thread * CACHE_LINE
         cdef Ranked* doubtful = self.doubtful + thread * self.capacity
-        cdef double distance, scale = self.partition.search.screen.scale, low = self.low, high = self.high
+        cdef double low = self.low, high = self.high
         cdef Py_ssize_t i, row, listed = found[0], outliers = found[1], last = self.capacity - 1
-        cdef Py_ssize_t count = self.partition.own_totals(rows, totals, thread)
-        cdef bint was_outlier, in_doubt, plain = self.partition.data.metric.power == 2
+        cdef Py_ssize_t count = self.partition.own_distances(rows, distances, thread)
+        cdef Doubles scale = doubles(self.partition.search.screen.scale)
+        cdef bint was_outlier, in_doubt
+        for i from 0 <= i < count by DOUBLES:
+            round_all_above(load_doubles(distances + i) * scale, above + i)
+            round_all_below(load_doubles(distances + i) * scale, below + i)
         for i in range(count):
             row = rows.offsets[i]
             if roles[row] != COUNTED:
                 continue
-            if plain and SMALLEST_TOTAL < totals[i] < LARGEST_TOTAL:
-                distance = sqrt(totals[i])
-            else:
-                distance = self.partition.own_distance_given(totals[i], rows.start + row, thread)
-            upper[row] = round_above(distance * scale)
-            was_outlier, floors[row] = floors[row] < NOT_TRIMMED, renewed(floors[row], round_below(distance * scale))
+            was_outlier, upper[row], floors[row] = floors[row] < NOT_TRIMMED, above[i], renewed(floors[row], below[i])
             # Half of these rows go each way, so a branch would often be mispredicted.
-            in_doubt = (was_outlier & (distance <= high)) | ((not was_outlier) & (distance >= low))
-            doubtful[min(listed, last)] = Ranked(-distance, rows.start + row)
+            in_doubt = (was_outlier & (distances[i] <= high)) | ((not was_outlier) & (distances[i] >= low))
+            doubtful[min(listed, last)] = Ranked(-distances[i], rows.start + row)
             listed += in_doubt
             outliers += in_doubt & was_outlier
         found[0], found[1] = listed, outliers

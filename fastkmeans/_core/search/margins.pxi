@@ -76,3 +76,7 @@ cdef inline void round_all_above(Doubles distances, float* out) noexcept nogil:
 
 cdef inline float round_below(double distance) noexcept nogil:
     return <float>(min(distance, <double>HUGE_SCORE) * (1 - 4.0 * ROUNDING) - TINY_SCORE)
+
+
+cdef inline void round_all_below(Doubles distances, float* out) noexcept nogil:
+    (distances.min(doubles(HUGE_SCORE)) * doubles(1 - 4.0 * ROUNDING) - doubles(TINY_SCORE)).store_as(out)
