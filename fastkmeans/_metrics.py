@@ -49,8 +49,9 @@ class MetricSpec(NamedTuple):
             return DEFINITIONS[self.name]
         if self.p in _NAMED_POWERS:
             return DEFINITIONS[_NAMED_POWERS[self.p]]
-        whole = self.p.is_integer() and self.p <= _MAX_WHOLE_POWER
-        fold = Fold.CUBES if self.p == 3 else Fold.WHOLE_POWERS if whole else Fold.REAL_POWERS
+        fold = Fold.CUBES if self.p == 3 else Fold.REAL_POWERS
+        if self.p != 3 and self.p <= _MAX_WHOLE_POWER and (2 * self.p).is_integer():
+            fold = Fold.WHOLE_POWERS if self.p.is_integer() else Fold.HALF_POWERS
         return DEFINITIONS["minkowski"]._replace(fold=fold, power=self.p)
 
     @property

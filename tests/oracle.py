@@ -2,12 +2,12 @@
 
 import numpy as np
 
-# Keyword arguments for each metric. Minkowski has a kernel for p=3, one for whole p and one for the rest.
+# Keyword arguments for each metric. Minkowski has kernels for p=3, whole p, halves and the rest.
 METRICS = {
     "euclidean": {"metric": "euclidean"},
     "seuclidean": {"metric": "seuclidean"},
     "cityblock": {"metric": "cityblock"},
-    "minkowski1.5": {"metric": "minkowski", "p": 1.5},
+    "minkowski1.7": {"metric": "minkowski", "p": 1.7},
     "minkowski3": {"metric": "minkowski", "p": 3},
     "minkowski5": {"metric": "minkowski", "p": 5},
     "chebychev": {"metric": "chebychev"},

@@ -116,7 +116,7 @@ def exit_while_a_daemon_thread_fits():
 
     fit()
     sys.slow_to_delete = SlowToDelete()  # keeps the fit running while Python shuts down
-    options = {"metric": "minkowski", "p": 1.5, "n_threads": 2}
+    options = {"metric": "minkowski", "p": 1.7, "n_threads": 2}
     threading.Thread(target=fastkmeans.assign, args=(X, X), kwargs=options, daemon=True).start()
     time.sleep(0.2)
 
@@ -126,7 +126,7 @@ def ctrl_c():
     import fastkmeans
 
     expected, rows = fit(), np.random.default_rng(0).random((300_000, 32), np.float32)
-    slow = {"metric": "minkowski", "p": 1.5}
+    slow = {"metric": "minkowski", "p": 1.7}
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for call in [
         lambda: fastkmeans.kmeans(rows, 50_000, n_threads=2, **slow),

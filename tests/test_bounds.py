@@ -38,6 +38,12 @@ def test_one_bound_a_row(metric, dtype, kind, d, k):
     assert_pruning_is_invisible(oracle.hard_rows(kind, 701, d, dtype), k, metric)
 
 
+@pytest.mark.parametrize("kind", oracle.HARD_KINDS)
+@pytest.mark.parametrize(("p", "d", "k"), [(1.5, 3, 23), (4.5, 29, 70)])
+def test_powers_that_end_in_a_half(kind, dtype, p, d, k):
+    assert_pruning_is_invisible(oracle.hard_rows(kind, 301, d, dtype), k, {"metric": "minkowski", "p": p})
+
+
 @pytest.mark.parametrize("kind", ["ties", "duplicates", "islands", "outliers"])
 def test_several_bounds_a_row(metric, kind):
     X, k = oracle.hard_rows(kind, 517, 29), 125

@@ -181,7 +181,7 @@ def test_values_that_share_a_bucket_are_all_counted():
 
 @pytest.mark.parametrize("n", [2, 9, SMALL, 9000])
 @pytest.mark.parametrize("kind", ["equal", "skewed"])
-@pytest.mark.parametrize("p", [1.01, 1.2, 1.5, 1.99, 2.5, 3, 8, 50.5, 400])
+@pytest.mark.parametrize("p", [1.01, 1.2, 1.5, 1.99, 2.5, 3, 3.5, 8, 50.5, 400])
 def test_power_centers_match_scipy(p, kind, n):
     X, weights = awkward_columns(n), weights_of(kind, n)
     center = center_of(X, None if kind == "equal" else weights, metric="minkowski", p=p)

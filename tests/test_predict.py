@@ -62,7 +62,7 @@ def test_transform_gives_every_distance(metric, dtype, kind, d):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in oracle.METRICS if name not in (*oracle.ANGULAR, "minkowski1.5")]
+    "name", [name for name in oracle.METRICS if name not in (*oracle.ANGULAR, "minkowski1.7")]
 )
 @pytest.mark.parametrize(("n", "d", "k"), [(4, 2, 9), (300, 2, 40), (300, 11, 150)])
 def test_exact_ties_go_to_the_lowest_index(name, dtype, n, d, k):

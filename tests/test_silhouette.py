@@ -14,7 +14,7 @@ from fastkmeans import DroppedRowsWarning, silhouette, silhouette_samples
 METRICS = [
     *((name, {}) for name in ["euclidean", "seuclidean", "cityblock", "chebyshev", "cosine", "correlation"]),
     ("hamming", {}),
-    *(("minkowski", {"p": p}) for p in [1.5, 3, 40]),
+    *(("minkowski", {"p": p}) for p in [1.5, 1.7, 3, 40]),
 ]
 
 

@@ -13,7 +13,7 @@ from ..model import FIXED_ITERATIONS, Absent, Call, Entry, Options, Problem, Tab
 WORKLOADS = ["pixels", "table", "patches"]
 EUCLIDEAN_IN_DISGUISE = ["seuclidean", *ANGULAR_METRICS]
 METRICS = [*EUCLIDEAN_IN_DISGUISE, "cityblock", "minkowski", "chebychev", "hamming"]
-MINKOWSKI_POWERS = [3, 1.5]  # a whole power and a fractional one take different paths
+MINKOWSKI_POWERS = [3, 1.5, 1.7]  # a whole power, a multiple of a half and any other take different paths
 DIRECTION_DECIMALS = 5  # starts that agree to this many point the same way
 CAVEATS = {"chebychev": "chebychev's centre has no closed form, and the two descents differ"}
 

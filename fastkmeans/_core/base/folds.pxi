@@ -11,6 +11,8 @@ ctypedef struct Cubes:
     char unused
 ctypedef struct WholePowers:
     char unused
+ctypedef struct HalfPowers:  # 1.5, 2.5 and so on
+    char unused
 ctypedef struct RealPowers:
     char unused
 ctypedef struct Mismatches:
@@ -24,6 +26,7 @@ ctypedef fused Fold:
     Largest
     Cubes
     WholePowers
+    HalfPowers
     RealPowers
     Mismatches
     PairProducts
@@ -34,6 +37,7 @@ cpdef enum FoldName:
     LARGEST
     CUBES
     WHOLE_POWERS
+    HALF_POWERS
     REAL_POWERS
     MISMATCHES
     PAIR_PRODUCTS
@@ -52,6 +56,8 @@ cdef inline Vec[floating] fold(
         return total.add_product((x - center) * (x - center), (x - center).abs())
     elif Fold is WholePowers:
         return total + whole_power[floating]((x - center).abs(), <int>p)
+    elif Fold is HalfPowers:
+        return total + whole_power[floating]((x - center).abs(), <int>p) * (x - center).abs().sqrt()
     elif Fold is RealPowers:
         return total + real_power[floating]((x - center).abs(), <floating>p)
     elif Fold is Mismatches and floating is double:

@@ -276,6 +276,8 @@ cdef FoldKernels kernels_for(FoldName name) noexcept:
         bind(<Cubes*>NULL, &kernels)
     elif name == WHOLE_POWERS:
         bind(<WholePowers*>NULL, &kernels)
+    elif name == HALF_POWERS:
+        bind(<HalfPowers*>NULL, &kernels)
     elif name == REAL_POWERS:
         bind(<RealPowers*>NULL, &kernels)
     elif name == MISMATCHES:
@@ -291,7 +293,7 @@ cdef void bind(Fold* kind, FoldKernels* kernels) noexcept:
     kernels.pack64 = <Pack64>score_pack[Fold, double]
     kernels.pack32 = <Pack32>score_pack[Fold, float]
     kernels.rows64, kernels.rows32 = <Rows64>NULL, <Rows32>NULL
-    if Fold is not WholePowers and Fold is not RealPowers:
+    if Fold is not WholePowers and Fold is not HalfPowers and Fold is not RealPowers:
         kernels.rows64 = <Rows64>score_rows[Fold, double]
         kernels.rows32 = <Rows32>score_rows[Fold, float]
     kernels.near32 = <Near32>NULL

@@ -5,7 +5,6 @@
 
 cdef double POWER_TOLERANCE = 1e-8  # relative to a typical distance from the centre
 cdef double COARSE_SPACING = 1e-5  # if centres lie on a grid this coarse, its points are compared by cost
-cdef double MAX_WHOLE_POWER = 1024
 
 
 # Sums over rows at distance r from a probe, where r is in units of `reach`.
@@ -34,14 +33,12 @@ cdef class PowerCenter(SweepingRule):
     """The centre of least cost under a Minkowski distance with 1 < p < inf."""
 
     cdef double p
-    cdef bint whole
 
     def __init__(self, Dataset data, Py_ssize_t k):
         CenterRule.__init__(self, data, k)
         cdef Py_ssize_t strip = min(data.d, <Py_ssize_t>STRIP_COLUMNS)
         self.allocate(strip, strip * sizeof(RootSearch), strip * sizeof(Pulls), False)
         self.p = data.metric.power
-        self.whole = self.p == floor(self.p) and 3 <= self.p <= MAX_WHOLE_POWER
 
     cdef void begin(self, Job* job) noexcept nogil:
         cdef Py_ssize_t j
@@ -69,7 +66,7 @@ cdef class PowerCenter(SweepingRule):
         cdef Doubles down = zero, up = zero, down_slope = zero, up_slope = zero, cost = zero, total = zero
         cdef Doubles scale, offset, distance, weight, slope, pull, below
         cdef double exponent = self.p - 2
-        cdef bint whole = self.whole
+        cdef FoldName fold = self.data.metric.fold
         cdef Py_ssize_t i
         for i from 0 <= i < tile.count by DOUBLES:
             lowest, highest = lowest.min(load_doubles(values + i)), highest.max(load_doubles(values + i))
@@ -79,8 +76,7 @@ cdef class PowerCenter(SweepingRule):
         for i from 0 <= i < tile.count by DOUBLES:
             offset, weight = load_doubles(values + i) - doubles(at), load_doubles(tile.weights + i)
             distance, below = (offset.abs() * scale).min(doubles(1)), offset.less(zero)
-            slope = whole_power[double](distance, <int>exponent) if whole else real_power[double](distance, exponent)
-            slope = slope * weight
+            slope = power_for(fold, distance, exponent) * weight
             pull = slope * distance
             down, up = below.select(down + pull, down), below.select(up, up + pull)
             down_slope = below.select(down_slope + slope, down_slope)
@@ -176,6 +172,17 @@ cdef class PowerCenter(SweepingRule):
         """Round the minimiser without passing it. Between it and the old centre, no cost is higher."""
         cdef double rounded = self.round(value)
         return self.neighbor(rounded, start) if start < value < rounded or rounded < value < start else rounded
+
+
+cdef inline Doubles power_for(FoldName fold, Doubles base, double exponent) noexcept nogil:
+    """base ** exponent, or 0 for a base of 0. The exponent is 2 less than the fold's."""
+    if fold == REAL_POWERS:
+        return real_power[double](base, exponent)
+    if fold != HALF_POWERS:
+        return whole_power[double](base, <int>exponent)
+    if exponent < 0:
+        return (doubles(1) / base.sqrt()).keep(doubles(0).less(base))
+    return base.sqrt() * whole_power[double](base, <int>exponent) if exponent > 1 else base.sqrt()
 
 
 cdef inline void add_sums(Pulls* pulls, Pulls more) noexcept nogil:

@@ -117,7 +117,7 @@ cdef class Pairs:
         cdef Py_ssize_t steps = self.rows.d + FLOATS  # a root costs about a vector of columns
         if self.sparse:
             steps += self.targets.entry_count // self.targets.n - self.rows.d
-        if self.metric.power > 2 or self.metric.fold == REAL_POWERS:
+        if self.metric.power not in (1, 2):
             steps *= POWER_STEPS
         return ceil_div(PAIR_TASK_VALUES, steps)
 

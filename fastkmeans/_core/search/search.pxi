@@ -79,7 +79,7 @@ cdef class Search:
         self.dense_share = self.book.span * (words + CENTER_COST) / self.group_cost
         if repeated and self.scans_groups and words >= DRIFTER_WORDS and not self.data.sparse:
             self.drifters = Drifters(self.book)
-        self.slow = rows * words * centers.n > BLOCK_WORK or self.data.metric.fold in (WHOLE_POWERS, REAL_POWERS)
+        self.slow = rows * words * centers.n > BLOCK_WORK or self.data.metric.power not in (1, 2, 3)
         self.workspaces = <Workspace*>self.arena.empty(self.threads, sizeof(Workspace))
         for thread in range(self.threads):
             space = &self.workspaces[thread]
