@@ -337,6 +337,14 @@ cdef class Dataset:
         return result
 
 
+cdef inline RowList counted_rows(const uint8_t* roles, Py_ssize_t start, Py_ssize_t stop, int32_t* out) noexcept nogil:
+    cdef Py_ssize_t row, count = 0
+    for row in range(start, stop):
+        out[count] = row - start
+        count += roles[row] == COUNTED
+    return RowList(start, out, count)
+
+
 cdef inline Doubles row_squares(
     const packed_t* row, const double* target, Py_ssize_t d, const char* upcoming
 ) noexcept nogil:

@@ -65,14 +65,10 @@ cdef class Mover:
     cdef void visit_stripe(self, Py_ssize_t stripe, int thread) noexcept nogil:
         cdef Py_ssize_t[PACK] rows
         cdef int32_t[VISIT_ROWS] offsets
-        cdef Py_ssize_t start, row, first, lane, lanes, count, stop = self.data.n * (stripe + 1) // self.stripes
+        cdef Py_ssize_t start, first, lane, lanes, count, stop = self.data.n * (stripe + 1) // self.stripes
         cdef Scorer* pack = &self.packs[thread]
-        cdef const uint8_t* roles = self.visited
         for start from self.data.n * stripe // self.stripes <= start < stop by self.visit_rows:
-            count = 0
-            for row in range(start, min(start + self.visit_rows, stop)):
-                offsets[count] = row - start
-                count += roles[row] == COUNTED
+            count = counted_rows(self.visited, start, min(start + self.visit_rows, stop), offsets).count
             if count:
                 self.screen.find_codes(pack, RowList(start, &offsets[0], count))
             for first from 0 <= first < count by PACK:

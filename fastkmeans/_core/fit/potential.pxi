@@ -68,11 +68,8 @@ cdef class Potential:
             target += self.sums[block]
         target *= draw
         for block in range(self.blocks):
-            if self.sums[block] > 0:
-                found = block
-                if target <= self.sums[block]:
-                    break
-                target -= self.sums[block]
+            if reaches_target(self.sums[block], block, &target, &found):
+                break
         if found < 0:
             return -1
         start, stop = found * self.block_rows, self.stop_of(found)
@@ -84,12 +81,18 @@ cdef class Potential:
     ) noexcept nogil:
         """The start of the run of `step` rows in which the mass reaches the target, which loses the runs before."""
         cdef Py_ssize_t first, found = start
-        cdef double mass
         for first from start <= first < stop by step:
-            mass = self.mass(first, min(first + step, stop))
-            if mass > 0:
-                found = first
-                if target[0] <= mass:
-                    break
-                target[0] -= mass
+            if reaches_target(self.mass(first, min(first + step, stop)), first, target, &found):
+                break
         return found
+
+
+cdef inline bint reaches_target(double mass, Py_ssize_t place, double* target, Py_ssize_t* found) noexcept nogil:
+    """One step of a walk. If rounding leaves the target out of reach, the last place with any mass is found."""
+    if not mass > 0:
+        return False
+    found[0] = place
+    if target[0] <= mass:
+        return True
+    target[0] -= mass
+    return False

@@ -137,18 +137,13 @@ cdef class Seeder:
             rows = self.gains.list_prospects(block, thread)
             self.potential.subtract(block, self.try_rows(rows, self.chosen, True, thread))
         else:
-            rows = self.list_counted(block, <int32_t*>buffer_of(self.gains.lists, thread))
+            rows = counted_rows(
+                self.core.roles, block * self.block_rows, self.potential.stop_of(block),
+                <int32_t*>buffer_of(self.gains.lists, thread),
+            )
             self.try_rows(rows, self.chosen, True, thread)
             self.potential.sum_block(block)
             self.gains.code_block(block, rows, thread)  # while its rows are in cache
-
-    cdef inline RowList list_counted(self, Py_ssize_t block, int32_t* listed) noexcept nogil:
-        cdef Py_ssize_t row, count = 0, start = block * self.block_rows
-        cdef const uint8_t* roles = self.core.roles + start
-        for row in range(min(self.block_rows, self.data.n - start)):
-            listed[count] = row
-            count += roles[row] == COUNTED
-        return RowList(start, listed, count)
 
     cdef inline double try_rows(self, RowList rows, Py_ssize_t trial, bint committing, int thread) noexcept nogil:
         """Return what some rows would cost with a candidate. If committing, let it take them and return its gain."""
