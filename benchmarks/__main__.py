@@ -36,9 +36,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=secrets.randbits(SEED_BITS), help="sweep: default is new each run")
     add("--budget", type=float, default=60, metavar="SECONDS", help="sweep: default %(default)s")
     add("--limit", type=float, default=120, metavar="SECONDS", help="for one table cell: default %(default)s")
+    add("--rounds", type=int, default=1, help="race each problem this often, against a shared host's noise")
     add("--out", type=Path, default=Path("build/benchmarks"), metavar="DIR", help="default %(default)s")
     add("--cache", type=Path, default=Path.home() / ".cache/fastkmeans-benchmarks", metavar="DIR")
     arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
     if "all" in arguments.suites:
         arguments.suites = list(available)
     if unknown := set(arguments.suites) - set(available):

@@ -24,6 +24,7 @@ class Options:
     seed: int
     budget: float
     limit: float
+    rounds: int
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,22 @@ def run_table(table: Table, options: Options) -> TableResult:
                 result.absent.append(problem)
             else:
                 print(f"{table.title}: {problem.name}", file=sys.stderr, flush=True)
-                result.rows.append(_run_row(entries, problem, processes, table.compares_costs))
+                rounds = [
+                    _run_row(entries, problem, processes, table.compares_costs) for _ in range(options.rounds)
+                ]
+                result.rows.append(_best_of(rounds))
     if table.worst_first:
         result.rows.sort(key=lambda row: min(result.ratios(row).values(), default=0))
     return result
+
+
+def _best_of(rounds: list[Row]) -> Row:
+    """Each contestant's quickest round, unless it failed in any."""
+    row = rounds[0]
+    for name in row.cells:
+        cells = [other.cells[name] for other in rounds]
+        row.cells[name] = min(cells, key=lambda cell: (not cell.failed, cell.seconds or 0))
+    return row
 
 
 def _run_row(entries: list[Entry], problem: Problem, processes: Processes, compares_costs: bool) -> Row:
