@@ -51,5 +51,6 @@ def test_the_other_instruction_sets_pass_the_kernel_tests(name):
     config = python("-c", "import fastkmeans; fastkmeans.show_config()", FASTKMEANS_ISA=name)
     assert f"instruction set: {name} " in config.stdout, config.stderr
     files = [f"test_{topic}.py" for topic in KERNEL_TESTS]
-    run = python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, FASTKMEANS_ISA=name)
+    options = ["-qx", "-p", "no:cacheprovider", "-k", "not extra_memory"]  # slow, and the same for every set
+    run = python("-m", "pytest", *options, *files, FASTKMEANS_ISA=name)
     assert run.returncode == 0, run.stdout[-5000:] + run.stderr
