@@ -176,7 +176,7 @@ def _score(
                 scores[name][i] = value
     weights = None if problem.weights is None else problem.weights[sample]
     threads = threads_for(options.n_threads, (len(sample), problem.data.d), len(sample))
-    widths = row_widths(problem.data, sample, labellings, weights, threads)
+    widths = row_widths(problem.table.values, problem.data, sample, labellings, weights, threads)
     scores["silhouette"] = mean_width(widths, weights)
     if with_gap:
         ks = [len(rung.centers) for rung in rungs]

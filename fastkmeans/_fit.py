@@ -181,7 +181,8 @@ def _fit_once(
 def report(
     problem: Problem, partition: kernels.Partition, n_iter: int, converged: bool, watcher: Watcher | None
 ) -> _Costed:
-    """The result of a partition whose labels are up to date."""
+    """The result of a partition whose labels are up to date. That ends its run."""
+    partition.finish()
     tally = partition.tally()
     history = None if watcher is None or watcher.history is None else tuple(watcher.history)
     result = KMeansResult(

@@ -8,6 +8,7 @@ lazy from numpy.typing import NDArray
 
 from ._checks import choice, name_rows
 from ._core import kernels
+from ._directions import centers_pay, cluster_distances
 from ._input import as_table, as_weights
 from ._metrics import check_metric
 from ._problem import check_unusable, default_scale
@@ -28,7 +29,8 @@ def silhouette(
 ) -> float:
     """Score a clustering from -1 to 1 by how much nearer rows are to their own cluster than to the next.
 
-    It is exact: time grows with the square of the rows, and memory with the rows.
+    It is exact. Memory grows with the rows, and time with their square, except under cosine and
+    correlation, where it grows with the rows times the clusters.
 
     Parameters
     ----------
@@ -118,7 +120,7 @@ def widths_and_mean(
             "labels must name at least 2 clusters, not counting -1 and rows that hold NaN or weigh 0; "
             "one cluster has no silhouette"
         )
-    (found,) = row_widths(data, rows, clusters[None, rows], weights, threads)
+    (found,) = row_widths(table.values, data, rows, clusters[None, rows], weights, threads)
     widths = np.full(n, np.nan)
     widths[rows] = found
     return widths, float(mean_width(found, weights))
@@ -144,13 +146,14 @@ def as_clusters(labels: Any, n_rows: int) -> NDArray[np.intp]:
 
 
 def row_widths(
+    X: Any,
     data: kernels.Dataset,
     rows: NDArray[np.intp],
     labellings: NDArray[np.integer[Any]],
     weights: NDArray[np.float64] | None,
     threads: int,
 ) -> NDArray[np.float64]:
-    """The silhouettes of some usable rows among themselves, as [labelling, row], from one set of distances.
+    """The silhouettes of some usable rows among themselves, as [labelling, row].
 
     They are NaN where the label is -1, and where no other cluster has weight.
     """
@@ -158,13 +161,37 @@ def row_widths(
     copy = 0.5 ** len(rows).bit_length() / (1 if weights is None else weights.max(initial=1))
     weights = np.full(len(rows), copy) if weights is None else weights * copy
     starts = np.r_[0, (labellings.max(axis=1) + 1).cumsum()]
-    narrow = (labellings + 1).astype(np.min_scalar_type(labellings.max() + 1))  # sorts in linear time
-    order = np.lexsort((*narrow[::-1], weights == 0))
-    labellings, weights = labellings[:, order], weights[order]
     clusters = np.where(labellings < 0, starts[-1], labellings + starts[:-1, None])
-    opens_cell = np.r_[True, (labellings[:, 1:] != labellings[:, :-1]).any(axis=0)]
     totals = np.bincount(clusters.ravel(), np.tile(weights, len(clusters)), starts[-1] + 1)
-    found = kernels.ClusterDistances(
+    if centers_pay(data, len(rows), starts[-1]):
+        found = [cluster_distances(X, data, rows, labels, weights, threads) for labels in labellings]
+        own, nearest = np.stack(found, axis=1)
+    else:
+        own, nearest = _by_pairs(data, rows, clusters, starts, weights, totals, threads)
+    others = totals[clusters] - np.minimum(weights, copy)  # the cluster without one copy of the row
+    with np.errstate(divide="ignore", invalid="ignore"):
+        own /= others
+        widths: NDArray[np.float64] = (nearest - own) / np.maximum(nearest, own)
+    widths[np.isnan(widths)] = 0  # the row is alone in its cluster, or at no distance from any
+    widths[(labellings < 0) | np.isinf(nearest)] = np.nan
+    return widths
+
+
+def _by_pairs(
+    data: kernels.Dataset,
+    rows: NDArray[np.intp],
+    clusters: NDArray[np.intp],
+    starts: NDArray[np.intp],
+    weights: NDArray[np.float64],
+    totals: NDArray[Any],
+    threads: int,
+) -> NDArray[np.float64]:
+    """Like `cluster_distances`, as [2, labelling, row], from one set of distances between the rows."""
+    narrow = clusters.astype(np.min_scalar_type(starts[-1]))  # sorts in linear time
+    order = np.lexsort((*narrow[::-1], weights == 0))
+    clusters, weights = clusters[:, order], weights[order]
+    opens_cell = np.r_[True, (clusters[:, 1:] != clusters[:, :-1]).any(axis=0)]
+    sums = kernels.ClusterDistances(
         data,
         rows[order],
         weights[: np.count_nonzero(weights)],
@@ -174,14 +201,9 @@ def row_widths(
         totals[:-1].astype(np.float64),
         threads,
     )
-    others = totals[clusters] - np.minimum(weights, copy)  # the cluster without one copy of the row
-    with np.errstate(divide="ignore", invalid="ignore"):
-        own = found.own / others
-        widths = (found.nearest - own) / np.maximum(found.nearest, own)
-    widths[np.isnan(widths)] = 0  # the row is alone in its cluster, or at no distance from any
-    widths[(labellings < 0) | np.isinf(found.nearest)] = np.nan
-    widths[:, order] = widths.copy()
-    return widths
+    found = np.empty((2, *clusters.shape))
+    found[0][:, order], found[1][:, order] = sums.own, sums.nearest
+    return found
 
 
 def mean_width(widths: NDArray[np.float64], weights: NDArray[np.float64] | None) -> Any:

@@ -156,7 +156,14 @@ def test_x_is_not_copied(metric):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"n_init": 3}, {"n_init": 3, "init": "random"}, {"sample_weight": 2}, {"refine": True}],
+    [
+        {},
+        {"n_init": 3},
+        {"n_init": 3, "init": "random"},
+        {"sample_weight": 2},
+        {"refine": True},
+        {"n_init": 2, "metric": "cityblock"},
+    ],
     ids=str,
 )
 def test_extra_memory_stays_within_the_budget(options):

@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.metrics import silhouette_samples as reference_samples
 
 from fastkmeans import DroppedRowsWarning, silhouette, silhouette_samples
@@ -63,6 +63,36 @@ def test_long_rows_lose_no_digits_to_cancellation(metric, offset):
     if metric == "cosine":  # SciPy's own formula cancels
         X, metric = X / np.linalg.norm(X, axis=1, keepdims=True), "sqeuclidean"
     np.testing.assert_allclose(one, expected(X, labels, metric), 0, 1e-7 if offset > 1e3 else 1e-12)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, csr_array])
+def test_directions_with_weights_and_odd_clusters(metric, layout):
+    X, labels = sample(600, 7, 9)
+    weights = np.random.default_rng(1).integers(4, size=600)
+    X[1], labels[:2], weights[:2] = -X[0], 9, 2  # they have no mean direction
+    labels[2], weights[2] = 10, 1  # alone
+    labels[3:5], weights[3:5] = 11, 0
+    labels[5:9] = -1
+    copies = weights * (labels >= 0)
+    found = silhouette_samples(layout(X), labels, metric=metric, sample_weight=weights)
+    want = expected(X.repeat(copies, 0), labels.repeat(copies), metric)
+    np.testing.assert_allclose(found.repeat(copies), want, 0, 1e-12)
+
+
+def test_cosine_on_more_rows_than_pairs_would_allow():
+    X, labels = sample(400_000, 3)
+    X += 0.01  # no row is zero
+    one, three = (silhouette_samples(X, labels, metric="cosine", n_threads=threads) for threads in (1, 3))
+    np.testing.assert_array_equal(one, three)
+    sizes = np.bincount(labels)
+    for row in (0, 200_000, 399_999):
+        sums = np.bincount(labels, cdist(X[[row]], X, "cosine")[0])
+        own, nearest = (
+            sums[labels[row]] / (sizes[labels[row]] - 1),
+            np.delete(sums / sizes, labels[row]).min(),
+        )
+        assert one[row] == pytest.approx((nearest - own) / max(nearest, own), abs=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.int16, ">f8"])
@@ -144,8 +174,10 @@ def test_labels_of_any_kind():
         assert silhouette(X, renamed) == pytest.approx(silhouette(X, labels))
 
 
-def test_identical_rows_score_zero():
-    assert silhouette(np.ones((40, 2)), np.arange(40) % 3) == 0
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
+def test_identical_rows_score_zero(metric):
+    for row in sample(20, 9)[0]:
+        assert not silhouette_samples(np.tile(row, (100, 1)), np.arange(100) % 3, metric=metric).any()
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ include "search/nearest.pxi"
 
 include "centers/rule.pxi"
 include "centers/mean.pxi"
+include "centers/labelled_means.pxi"
 include "centers/members.pxi"
 include "centers/sweep.pxi"
 include "centers/median.pxi"

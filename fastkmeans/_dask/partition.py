@@ -98,6 +98,9 @@ class ChunkedPartition:
         """The labels of rows that `furthest` has just found."""
         return np.array([self._far_labels[row] for row in rows], np.int32)
 
+    def finish(self) -> None:
+        self._native.finish()
+
     def tally(self) -> ChunkedTally:
         return ChunkedTally(self.data, self._step())
 

@@ -332,6 +332,10 @@ cdef class Partition:
     def furthest(self, Py_ssize_t count):
         return Furthest(self, count)
 
+    def finish(self):
+        """Free the centre rule's memory, to make room for the result. Centres then stay where they are."""
+        self.rule = CenterRule(self.data, self.k)
+
     def tally(self):
         return Tally(self)
 

@@ -205,6 +205,7 @@ cdef inline void load_pack(Pairs pairs, PairSpace* space, Span span, floating* p
         for lane in range(span.count):
             source = pairs.rows.data + row_in(span, lane) * stride
             sources[lane] = <const floating*>source
+            pairs.rows.prefetch(row_in(span, min(lane + 1, span.count - 1)))
             if not in_place or source > last:
                 sources[lane] = <floating*>space.copies + lane * pairs.stride
                 copy_for_tile(pairs, pairs.rows, row_in(span, lane), space.point, <floating*>sources[lane])
@@ -287,7 +288,7 @@ cdef bint fold_by_products(Pairs pairs, PairSpace* space, const double* pack, do
     """Return False if differences are needed after all."""
     cdef const double* sizes = pack_end(pairs, pack, ROW_SIZE)
     cdef Py_ssize_t target, half, own, start = (pack - <double*>space.packs) // (pairs.stride + PACK_ENDS)
-    cdef Doubles size, total, is_own
+    cdef Doubles size, total, is_sound, is_own
     cdef unsigned sound = (1u << DOUBLES) - 1
     if space.difference_streak:
         space.difference_streak -= 1
@@ -297,10 +298,13 @@ cdef bint fold_by_products(Pairs pairs, PairSpace* space, const double* pack, do
         for half in range(PACK_VECTORS):
             size = load_doubles(sizes + half * DOUBLES) + doubles(space.target_sizes[target])
             total = size.add_product(load_doubles(totals), doubles(-2))
+            is_sound = (size * doubles(PRODUCT_FLOOR)).less(total)
             own = space.chunk.first + target - (space.block.first + start + half * DOUBLES)  # the target's own lane
-            is_own = Vec[double].first(own + 1).flip(Vec[double].first(own))
-            sound &= ((size * doubles(PRODUCT_FLOOR)).less(total) | is_own).bits()
-            is_own.select(doubles(0), total).store(totals)
+            if 0 <= own < DOUBLES:
+                is_own = Vec[double].first(own + 1).flip(Vec[double].first(own))
+                is_sound, total = is_sound | is_own, is_own.select(doubles(0), total)
+            sound &= is_sound.bits()
+            total.store(totals)
             totals += DOUBLES
     space.difference_streak = 0 if count_bits(sound) == DOUBLES else DIFFERENCE_STREAK
     return not space.difference_streak
