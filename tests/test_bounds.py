@@ -17,7 +17,7 @@ def assert_pruning_is_invisible(X, k, metric, cached_share=1.0):
     pruned_problem, plain_problem = (prepare(as_table(X), k, Options(center="mean", **metric)) for _ in "ab")
     screen = pruned_problem.screen
     screen.reserve_cache(int(len(X) * cached_share) * 4 * screen.words)
-    assert screen.capacity == int(len(X) * cached_share)
+    assert screen.capacity == pytest.approx(len(X) * cached_share, abs=4)
     usable = np.delete(X, plain_problem.dropped_rows, axis=0)
     pruned, plain = pruned_problem.partition(usable[:k]), plain_problem.partition(usable[:k])
     rows = np.arange(len(X))
@@ -93,6 +93,19 @@ def test_rows_beyond_the_cache(metric, d, k, cached_share):
     X = oracle.hard_rows("duplicates", 603, d, np.float32).round(1)
     X[::50, 0] = np.nan
     assert_pruning_is_invisible(X, k, metric, cached_share)
+
+
+@pytest.mark.parametrize("kind", oracle.HARD_KINDS)
+def test_long_rows_that_are_coded_again(kind, dtype):
+    X = oracle.hard_rows(kind, 301, 277, dtype)
+    X[-1], X[-2, 5] = X[-1] + 1e20, np.nan
+    assert_pruning_is_invisible(X, 9, oracle.METRICS["euclidean"], cached_share=0.2)
+
+
+@pytest.mark.parametrize("stored", [np.uint8, np.float16])
+def test_narrow_rows_that_are_coded_again(stored):
+    X = np.random.default_rng(0).integers(256, size=(301, 277)).astype(stored)
+    assert_pruning_is_invisible(X, 9, oracle.METRICS["euclidean"], cached_share=0.2)
 
 
 @pytest.mark.parametrize("d", [3, 29])

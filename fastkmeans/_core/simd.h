@@ -156,6 +156,23 @@ struct Vec {
 #endif
     __builtin_memcpy(to, &whole, N * sizeof(int16_t));
   }
+  // The floats of this and then of `next`, rounded to the nearest int16.
+  SIMD Vec rounded_pairs(Vec next) const {
+#ifdef X86
+    auto packed = X86(packs_epi32)(X86(cvtps_epi32)(raw), X86(cvtps_epi32)(next.raw));  // mixed every 16 bytes
+#if VECTOR_BYTES == 64
+    packed = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);
+#elif VECTOR_BYTES == 32
+    packed = _mm256_permute4x64_epi64(packed, 0xd8);
+#endif
+    return {(Raw)packed};
+#else
+    Vec rounder = splat(0x1.8p23f), out[2];
+    (*this + rounder - rounder).store_int16(out);
+    (next + rounder - rounder).store_int16((int16_t*)out + N);
+    return out[0];
+#endif
+  }
 
   // Arithmetic. min and max return `other` when either side is NaN.
   SIMD Vec operator+(Vec other) const { return {raw + other.raw}; }

@@ -40,6 +40,7 @@ cdef extern from "simd.h" nogil:
         void store(T*)
         void store_as(...)
         void store_int16(void*)
+        Vec[T] rounded_pairs(Vec[T])
 
         Vec[T] operator+(Vec[T])
         Vec[T] operator-(Vec[T])

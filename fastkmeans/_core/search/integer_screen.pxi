@@ -22,6 +22,7 @@ cdef class IntegerScreen(Screen):
     cdef bint in_place  # whether rows are coded from where they lie
     cdef float* single_origin  # these two are NULL unless that is done in float32
     cdef float* single_gains
+    cdef float* known_sizes  # NULL, or each row's squared length once it was coded; coding it again is then one pass
 
     cdef int configure(self) except -1:
         self.in_place = self.data.rows.layout < STRIDED and self.data.metric.direction == AS_GIVEN
@@ -63,12 +64,21 @@ cdef class IntegerScreen(Screen):
                 self.origin[j] = self.single_origin[j]  # so that centres are moved as rows are
         return safe
 
+    def reserve_cache(self, Py_ssize_t budget):
+        cdef Py_ssize_t word_bytes = self.data.n * sizeof(float)
+        self.known_sizes = NULL
+        if self.in_place and self.words > ALIGNED_MIN_WORDS and word_bytes < budget < self.words * word_bytes:
+            self.known_sizes = <float*>self.arena.zeros(self.data.n, sizeof(float))
+            budget -= word_bytes
+        Screen.reserve_cache(self, budget)
+
     cdef void encode(self, double* points, Py_ssize_t count, float* codes) noexcept nogil:
         cdef const double* starts[BATCH_ROWS]
+        cdef float[BATCH_ROWS] sizes
         cdef Py_ssize_t i
         for i in range(count):
             starts[i] = points + i * self.data.width
-        quantize[double, double](self, starts, <const char**>starts, count, points, codes)
+        quantize[double, double](self, starts, <const char**>starts, count, points, sizes, codes)
 
     cdef Py_ssize_t encode_batch(self, RowList rows, double* points, float* codes) noexcept nogil:
         cdef Layout layout = self.data.rows.layout
@@ -103,22 +113,27 @@ cdef class IntegerScreen(Screen):
 
 
 cdef inline void quantize(
-    IntegerScreen screen, const packed_t** rows, const char** upcoming, Py_ssize_t count, floating* moved, float* codes
+    IntegerScreen screen, const packed_t** rows, const char** upcoming, Py_ssize_t count, floating* moved,
+    float* sizes, float* codes
 ) noexcept nogil:
-    """Code at most a batch of rows, in the precision of `moved`. That is scratch, and may be the rows."""
+    """Code at most a batch of rows, in the precision of `moved`. That is scratch, and may be the rows.
+
+    It also finds their squared lengths, or else `moved` is NULL and `sizes` has them.
+    """
     cdef Vec[floating] squares[FLOATS]
-    cdef floating[BATCH_ROWS] sizes, per_step, coded_sizes
+    cdef floating[BATCH_ROWS] per_step, coded_sizes
     cdef float[BATCH_ROWS] steps
-    cdef Py_ssize_t first, i, lanes = Vec[floating].lanes(), columns = screen.form.shape.columns, d = screen.data.d
-    cdef Py_ssize_t width = round_up(d, lanes), words = screen.words
+    cdef Py_ssize_t first, i, lanes = Vec[floating].lanes(), columns = screen.form.shape.columns
+    cdef Py_ssize_t width = round_up(screen.data.d, lanes), words = screen.words
     cdef Vec[floating] size, step
     for first from 0 <= first < count by lanes:
-        for i in range(lanes):
-            squares[i] = Vec[floating].splat(0)
-        for i in range(first, min(first + lanes, count)):
-            squares[i - first] = move_to_origin[packed_t, floating](screen, rows[i], upcoming[i], moved + i * width)
-        size = Vec[floating].sums(squares)
-        size.store(sizes + first)
+        if moved != NULL:
+            for i in range(lanes):
+                squares[i] = Vec[floating].splat(0)
+            for i in range(first, min(first + lanes, count)):
+                squares[i - first] = move_to_origin[packed_t, floating](screen, rows[i], upcoming[i], moved + i * width)
+            Vec[floating].sums(squares).store_as(sizes + first)
+        size = Vec[floating].convert(sizes + first)
         step = (size + Vec[floating].splat(TINY_SCORE)).sqrt() * Vec[floating].splat(1.0 / INTEGER_STEPS)
         step.store_as(&steps[first])
         (Vec[floating].splat(1) / Vec[floating].convert(&steps[first])).store(per_step + first)
@@ -126,13 +141,31 @@ cdef inline void quantize(
         for i in range(lanes):
             squares[i] = Vec[floating].splat(0)
         for i in range(first, min(first + lanes, count)):
-            squares[i - first] = round_to_steps(moved + i * width, d, per_step[i], <int16_t*>(codes + i * words))
+            if moved != NULL:
+                squares[i - first] = round_to_steps[floating, floating](
+                    screen, moved + i * width, NULL, per_step[i], <int16_t*>(codes + i * words), True
+                )
+            else:
+                squares[i - first] = round_to_steps[packed_t, floating](
+                    screen, rows[i], upcoming[i], per_step[i], <int16_t*>(codes + i * words), False
+                )
         step = Vec[floating].convert(&steps[first])
         (Vec[floating].sums(squares) * step * step).store(coded_sizes + first)
     for i in range(count):
         codes[i * words + columns], codes[i * words + columns + 1] = <float>coded_sizes[i], steps[i]
         if words > columns + 2:
-            codes[i * words + columns + 2] = <float>sizes[i]
+            codes[i * words + columns + 2] = sizes[i]
+
+
+cdef inline Vec[floating] moved_values(
+    const packed_t* row, const floating* origin, const floating* gains, Py_ssize_t j, Py_ssize_t count, bint is_moved
+) noexcept nogil:
+    """At most `count` of a row's values from column j, in the screen's coordinates, unless it `is_moved` already."""
+    cdef Vec[floating] value = Vec[floating].convert(row + j)
+    if is_moved:
+        return value
+    value = (value - Vec[floating].load(origin + j)) * Vec[floating].load(gains + j)
+    return value.keep(Vec[floating].first(count)) if count < Vec[floating].lanes() else value
 
 
 cdef inline Vec[floating] move_to_origin(
@@ -142,28 +175,39 @@ cdef inline Vec[floating] move_to_origin(
     cdef const floating* origin = <floating*>(<void*>screen.origin if floating is double else screen.single_origin)
     cdef const floating* gains = <floating*>(<void*>screen.gains if floating is double else screen.single_gains)
     cdef Vec[floating] value, total = Vec[floating].splat(0), other = total
-    cdef Py_ssize_t j = 0, d = screen.data.d, lanes = Vec[floating].lanes()
-    while j < d:
+    cdef Py_ssize_t j, d = screen.data.d, lanes = Vec[floating].lanes()
+    for j from 0 <= j < d by lanes:
         prefetch(upcoming + j * sizeof(packed_t))
-        value = (Vec[floating].convert(row + j) - Vec[floating].load(origin + j)) * Vec[floating].load(gains + j)
-        value = clamp[floating](value)
-        if j + lanes > d:
-            value = value.keep(Vec[floating].first(d - j))
+        value = clamp[floating](moved_values[packed_t, floating](row, origin, gains, j, d - j, False))
         value.store(moved + j)
         total, other = other, total.add_product(value, value)
-        j += lanes
     return total + other
 
 
 cdef inline Vec[floating] round_to_steps(
-    const floating* moved, Py_ssize_t d, floating per_step, int16_t* code
+    IntegerScreen screen, const packed_t* row, const char* upcoming, floating per_step, int16_t* code, bint is_moved
 ) noexcept nogil:
     """Write whole numbers of steps. The lanes of the result add up to the sum of their squares."""
-    cdef Vec[floating] steps, total = Vec[floating].splat(0), other = total
+    cdef const floating* origin = <floating*>(<void*>screen.origin if floating is double else screen.single_origin)
+    cdef const floating* gains = <floating*>(<void*>screen.gains if floating is double else screen.single_gains)
+    cdef Vec[floating] steps, more, total = Vec[floating].splat(0), other = total
     cdef Vec[floating] rounder = Vec[floating].splat(ROUNDER if floating is double else SINGLE_ROUNDER)
-    cdef Py_ssize_t j = 0
+    cdef Py_ssize_t j = 0, d = screen.data.d
+    if floating is float:
+        while j + 2 * FLOATS <= d:
+            if not is_moved:
+                prefetch(upcoming + j * sizeof(packed_t))
+            steps = moved_values[packed_t, float](row, origin, gains, j, FLOATS, is_moved) * floats(per_step)
+            more = moved_values[packed_t, float](row, origin, gains, j + FLOATS, FLOATS, is_moved) * floats(per_step)
+            steps = steps.rounded_pairs(more)
+            steps.store(<float*>(code + j))
+            total, j = total.add_pair_products(steps, steps), j + 2 * FLOATS
+        total = total.from_int()
     while j < d:
-        steps = rounder.add_product(Vec[floating].load(moved + j), Vec[floating].splat(per_step)) - rounder
+        if not is_moved:
+            prefetch(upcoming + j * sizeof(packed_t))
+        steps = moved_values[packed_t, floating](row, origin, gains, j, d - j, is_moved)
+        steps = rounder.add_product(steps, Vec[floating].splat(per_step)) - rounder
         steps.store_int16(code + j)
         total, other = other, total.add_product(steps, steps)
         j += Vec[floating].lanes()
@@ -175,8 +219,16 @@ cdef inline void quantize_listed(
 ) noexcept nogil:
     cdef const packed_t* starts[BATCH_ROWS]
     cdef const char* upcoming[BATCH_ROWS]
+    cdef float[BATCH_ROWS] sizes
+    cdef float* known = screen.known_sizes
+    cdef bint are_known = known != NULL
     cdef Py_ssize_t i
     for i in range(count):
         starts[i] = <const packed_t*>screen.data.rows.listed(rows, i)
         upcoming[i] = screen.data.rows.fetch_upcoming(rows, i)
-    quantize[packed_t, floating](screen, starts, upcoming, count, moved, codes)
+    for i in range(round_up(count, FLOATS) if known != NULL else 0):
+        sizes[i] = known[rows.start + rows.offsets[min(i, count - 1)]]
+        are_known &= 0 < sizes[i] < FAR * FAR  # a longer row may need clamping
+    quantize[packed_t, floating](screen, starts, upcoming, count, <floating*>NULL if are_known else moved, sizes, codes)
+    for i in range(count if known != NULL and not are_known else 0):
+        known[rows.start + rows.offsets[i]] = sizes[i]

@@ -50,7 +50,9 @@ cdef class Sketcher:
         self.axes = screen.new_targets(SKETCH_AXES, self.arena)
         for axis in range(SKETCH_AXES):
             code = self.axes.codes + axis * screen.words
-            round_to_steps[double](axes + axis * screen.data.width, d, INTEGER_STEPS, <int16_t*>code)
+            round_to_steps[double, double](
+                <IntegerScreen>screen, axes + axis * screen.data.width, NULL, INTEGER_STEPS, <int16_t*>code, True
+            )
             code[screen.form.shape.columns], code[screen.form.shape.columns + 1] = 0, -0.5 / stretch
         # The length left out is the root of a difference, which magnifies its rounding.
         cdef Margins coded = screen.form.margins
