@@ -29,11 +29,11 @@ jobs:
 
   variants:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.15"
       - run: sudo apt-get update && sudo apt-get install --yes clang libomp-dev
-      - run: .ci/platforms clang no_openmp wide_vectors
+      - run: .ci/platforms sanitizers clang no_openmp wide_vectors

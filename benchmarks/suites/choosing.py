@@ -1,7 +1,9 @@
 """`choose_k` and `silhouette`, against scikit-learn."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +14,7 @@ CHOOSING_SETS = ["s1", "s2", "s3", "s4", "a1", "a2", "a3"]
 SILHOUETTE_SETS = ["s1", "letter", "dna_binary"]
 BLOBS = [(5000, 16, 10), (3000, 256, 10), (6000, 784, 10)]  # rows, columns and clusters
 KS_BELOW, KS_ABOVE = 9, 5
+EMBEDDING_BLOBS = (6000, 384, 10)  # float32
 OWN_FITS = "each contestant makes its own fits and its own choice"
 
 
@@ -51,7 +54,7 @@ def _silhouette(problem: Problem, ours: bool) -> Call:
     labels = vq(problem.X, problem.start)[0]
 
     def call() -> Answer:
-        silhouette(problem.X, labels)
+        silhouette(problem.X, labels, metric=problem.metric)
         return Answer(problem.start)
 
     return call
@@ -66,6 +69,13 @@ def _problems(options: Options, names: Sequence[str]) -> Iterator[Problem | Abse
                 yield workloads.fixed_problem(name, np.float64(arrays["X"]), int(arrays["y"].max()) + 1)
         else:
             yield Absent(name, f"{name}.npz is not in the --data folder")
+
+
+def _embeddings() -> Iterator[Problem]:
+    n, d, k = EMBEDDING_BLOBS
+    problem = workloads.fixed_problem("blobs, euclidean", np.float32(workloads.blobs(n, d, k, 2)), k)
+    yield problem
+    yield replace(problem, name="blobs, cosine", metric="cosine")
 
 
 def tables(options: Options) -> Iterator[Table]:
@@ -84,6 +94,6 @@ def tables(options: Options) -> Iterator[Table]:
             Entry("fastkmeans", partial(_silhouette, ours=True)),
             Entry("sklearn", partial(_silhouette, ours=False)),
         ],
-        _problems(options, SILHOUETTE_SETS),
+        chain(_problems(options, SILHOUETTE_SETS), _embeddings()),
         compares_costs=False,
     )
