@@ -40,6 +40,7 @@ cdef struct Descent:
     double smooth, slope, length  # at `base`; along `direction`; the share of `direction` being tried
     int squarings, passes, steps
     bint searching, verifying
+    bint glancing  # a quick step's first trial is nearly always taken, which needs only its cost
     double inverse_products[REMEMBERED_STEPS]
 
 
@@ -119,8 +120,26 @@ cdef class ChebychevCenter(SweepingRule):
 
     cdef bint scan(self, const Job* job, const Tile* tile, void* summary, int thread) noexcept nogil:
         cdef const Descent* descent = <Descent*>job.state
+        if descent.verifying or descent.glancing:
+            self.add_costs(job, tile, <NormSums*>summary)
+        else:
+            self.add_norms(job, tile, <NormSums*>summary, thread)
+        return True
+
+    cdef void add_costs(self, const Job* job, const Tile* tile, NormSums* sums) noexcept nogil:
         cdef const double* center = self.vector(job, TRIAL)
-        cdef NormSums* sums = <NormSums*>summary
+        cdef Doubles weight, largest, cost = doubles(0), weights = doubles(0), unit = doubles(self.data.unit)
+        cdef Py_ssize_t i
+        for i from 0 <= i < tile.count by DOUBLES:
+            largest = largest_offset(center, tile.values + i, job.columns, tile.stride)
+            weight = load_doubles(tile.weights + i)
+            cost, weights = cost.add_product(weight, largest * unit), weights + weight
+        sums.cost += cost.sum()
+        sums.weight += weights.sum()
+
+    cdef void add_norms(self, const Job* job, const Tile* tile, NormSums* sums, int thread) noexcept nogil:
+        cdef const Descent* descent = <Descent*>job.state
+        cdef const double* center = self.vector(job, TRIAL)
         cdef ColumnLanes* lanes = <ColumnLanes*>buffer_of(self.lanes, thread)
         cdef const double* values
         cdef Py_ssize_t first, i, j, vectors, d = job.columns, stride = tile.stride
@@ -135,9 +154,8 @@ cdef class ChebychevCenter(SweepingRule):
         for first from 0 <= first < tile.count by RUN_VECTORS * DOUBLES:
             vectors = min(ceil_div(tile.count - first, DOUBLES), <Py_ssize_t>RUN_VECTORS)
             for i in range(vectors):
-                largest, total, values = doubles(0), doubles(0), tile.values + first + i * DOUBLES
-                for j in range(d):
-                    largest = largest.max((doubles(center[j]) - load_doubles(values + j * stride)).abs())
+                total, values = doubles(0), tile.values + first + i * DOUBLES
+                largest = largest_offset(center, values, d, stride)
                 scale = one / largest.max(doubles(DBL_MIN))
                 for j in range(d):
                     ratio = (doubles(center[j]) - load_doubles(values + j * stride)) * scale
@@ -169,7 +187,6 @@ cdef class ChebychevCenter(SweepingRule):
         for j in range(d):
             (<double*>(sums + 1))[j] += lanes[j].gradient.sum()
             (<double*>(sums + 1))[self.width + j] += lanes[j].curvature.sum()
-        return True
 
     cdef bint advance(self, Job* job, int thread) noexcept nogil:
         cdef Descent* descent = <Descent*>job.state
@@ -187,6 +204,9 @@ cdef class ChebychevCenter(SweepingRule):
         if sums.cost < descent.best_cost:
             descent.best_cost = sums.cost
             copy_point(self.vector(job, TRIAL), self.width, self.vector(job, BEST))
+        if descent.glancing:
+            descent.glancing = False
+            return descent.best_cost < descent.start_cost and self.finish(job, sums.weight)
         descent.passes += 1
         if sums.cost == 0 or not self.thorough and (
             descent.best_cost < descent.start_cost or descent.passes == QUICK_PASSES
@@ -195,6 +215,7 @@ cdef class ChebychevCenter(SweepingRule):
         if self.thorough and descent.tip == 0:  # the first pass only gave the mean distance
             return self.begin_stage(descent, FIRST_SQUARINGS, sums.weight)
         if descent.passes < STAGE_PASSES and self.choose_trial(job, sums):
+            descent.glancing = not self.thorough and descent.passes == 1
             return False
         cdef bint sharp = descent.smooth < (1 + SHARP_ENOUGH) * descent.best_cost
         if sharp or not self.thorough or descent.squarings >= LAST_SQUARINGS:
@@ -293,3 +314,14 @@ cdef class ChebychevCenter(SweepingRule):
         if cost < (1 - LEAST_DESCENT) * (<Descent*>job.state).start_cost:
             copy_point(self.vector(job, TRIAL), job.columns, job.center)
         return True
+
+
+cdef inline Doubles largest_offset(
+    const double* center, const double* values, Py_ssize_t columns, Py_ssize_t stride
+) noexcept nogil:
+    """The distances of a vector of a tile's rows."""
+    cdef Doubles largest = doubles(0)
+    cdef Py_ssize_t j
+    for j in range(columns):
+        largest = largest.max((doubles(center[j]) - load_doubles(values + j * stride)).abs())
+    return largest

@@ -108,9 +108,12 @@ cdef class Members:
                 self.data.rows.read_columns(rows[min(i + lane, tile.count - 1)], first, columns, buffer + lane * width)
             turn_rows(&starts[0], columns, tile.values + i, tile.stride)
 
+    cdef inline double weight_scale(self, Py_ssize_t cluster) noexcept nogil:
+        return reciprocal_power_of_two(self.weights[cluster])
+
     cdef void read_weights(self, Py_ssize_t start, Py_ssize_t cluster, bint exact, const Tile* tile) noexcept nogil:
         """Weights are scaled to total just under 1. If `exact`, they are put on a grid where no sum rounds."""
-        cdef double scale = reciprocal_power_of_two(self.weights[cluster]), rounder = 2 if exact else 0
+        cdef double scale = self.weight_scale(cluster), rounder = 2 if exact else 0
         cdef double* weights = tile.weights
         cdef Py_ssize_t i
         if self.data.weights == NULL:

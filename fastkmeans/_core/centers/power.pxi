@@ -7,20 +7,6 @@ cdef double POWER_TOLERANCE = 1e-8  # relative to a typical distance from the ce
 cdef double COARSE_SPACING = 1e-5  # if centres lie on a grid this coarse, its points are compared by cost
 
 
-# Sums over rows at distance r from a probe, where r is in units of `reach`.
-cdef struct Pulls:
-    double lowest, highest, reach, weight
-    double down, up  # of weight * r ** (p - 1), over the rows below and above
-    double down_slope, up_slope  # of weight * r ** (p - 2)
-    double cost
-
-
-cdef struct Probe:
-    double at
-    double imbalance  # log(down / up) / (p - 1), which rises through 0 at the minimiser
-    double log_cost
-
-
 cdef struct RootSearch:
     double at
     Probe low, high, last  # `log_cost` is inf until one has been probed
@@ -33,19 +19,33 @@ cdef class PowerCenter(SweepingRule):
     """The centre of least cost under a Minkowski distance with 1 < p < inf."""
 
     cdef double p
+    cdef Forecast forecast
 
     def __init__(self, Dataset data, Py_ssize_t k):
         CenterRule.__init__(self, data, k)
         cdef Py_ssize_t strip = min(data.d, <Py_ssize_t>STRIP_COLUMNS)
         self.allocate(strip, strip * sizeof(RootSearch), strip * sizeof(Pulls), False)
-        self.p = data.metric.power
+        self.p, self.forecast = data.metric.power, Forecast(data, k)
+
+    cdef void move_rows(
+        self, RowList rows, const int32_t* sources, const int32_t* targets, int thread
+    ) noexcept nogil:
+        self.forecast.move_rows(rows, sources, targets, thread)
+
+    cdef int find_centers(self, const Clusters* clusters) except -1:
+        self.forecast.has_probes = True
+        return self.sweep(clusters.changed)
 
     cdef void begin(self, Job* job) noexcept nogil:
+        cdef Probe foreseen
+        cdef double guess
         cdef Py_ssize_t j
         for j in range(job.columns):
+            foreseen = Probe(NAN, NAN, INFINITY)
+            guess = self.round(self.forecast.foresee(job.cluster, job.first + j, &foreseen))
             (<RootSearch*>job.state)[j] = RootSearch(
-                job.center[j], Probe(-INFINITY, NAN, INFINITY), Probe(INFINITY, NAN, INFINITY),
-                Probe(NAN, NAN, INFINITY), INFINITY, INFINITY, False,
+                guess if fabs(guess) < INFINITY else job.center[j], Probe(-INFINITY, NAN, INFINITY),
+                Probe(INFINITY, NAN, INFINITY), foreseen, INFINITY, INFINITY, False,
             )
 
     cdef void clear(self, const Job* job, void* summary) noexcept nogil:
@@ -115,18 +115,21 @@ cdef class PowerCenter(SweepingRule):
             search[j].finished = self.step(search + j, pulls, job.center[j])
             if search[j].finished:
                 job.center[j] = search[j].at
+                self.forecast.remember(
+                    job.cluster, job.first + j, search[j].last, pulls, self.members.weight_scale(job.cluster)
+                )
             finished &= search[j].finished
         return finished
 
     cdef bint step(self, RootSearch* search, const Pulls* pulls, double start) noexcept nogil:
         """Move `search.at` to the next probe, or to the answer and return True."""
         cdef double at = search.at, p = self.p
-        if pulls.lowest == pulls.highest or pulls.down == pulls.up:
-            search.at = pulls.lowest if pulls.lowest == pulls.highest else at
-            return True
         cdef Probe probe = Probe(at, log(pulls.down / pulls.up) / (p - 1), log(pulls.cost) + p * log(pulls.reach))
         cdef Probe last = search.last
         search.last = probe
+        if pulls.lowest == pulls.highest or pulls.down == pulls.up:
+            search.at = pulls.lowest if pulls.lowest == pulls.highest else at
+            return True
         if pulls.down > pulls.up:
             search.high = probe
         else:
@@ -134,9 +137,7 @@ cdef class PowerCenter(SweepingRule):
         # Just outside the rows, so that the outermost can still be probed.
         cdef double low = max(search.low.at, self.neighbor(pulls.lowest, -INFINITY))
         cdef double high = min(search.high.at, self.neighbor(pulls.highest, INFINITY))
-        cdef double newton = -probe.imbalance * pulls.reach / (
-            pulls.down_slope / pulls.down + pulls.up_slope / pulls.up
-        )
+        cdef double newton = probe.imbalance * newton_run(pulls)
         cdef double secant = -probe.imbalance * (at - last.at) / (probe.imbalance - last.imbalance)
         cdef double typical = pulls.reach * pow((pulls.down + pulls.up) / pulls.weight, 1 / (p - 1))
         cdef double tolerance = max(POWER_TOLERANCE * typical, DBL_EPSILON * pulls.reach)
@@ -172,23 +173,3 @@ cdef class PowerCenter(SweepingRule):
         """Round the minimiser without passing it. Between it and the old centre, no cost is higher."""
         cdef double rounded = self.round(value)
         return self.neighbor(rounded, start) if start < value < rounded or rounded < value < start else rounded
-
-
-cdef inline Doubles power_for(FoldName fold, Doubles base, double exponent) noexcept nogil:
-    """base ** exponent, or 0 for a base of 0. The exponent is 2 less than the fold's."""
-    if fold == REAL_POWERS:
-        return real_power[double](base, exponent)
-    if fold != HALF_POWERS:
-        return whole_power[double](base, <int>exponent)
-    if exponent < 0:
-        return (doubles(1) / base.sqrt()).keep(doubles(0).less(base))
-    return base.sqrt() * whole_power[double](base, <int>exponent) if exponent > 1 else base.sqrt()
-
-
-cdef inline void add_sums(Pulls* pulls, Pulls more) noexcept nogil:
-    pulls.weight += more.weight
-    pulls.down += more.down
-    pulls.up += more.up
-    pulls.down_slope += more.down_slope
-    pulls.up_slope += more.up_slope
-    pulls.cost += more.cost
