@@ -49,8 +49,10 @@ class MetricSpec(NamedTuple):
             return DEFINITIONS[self.name]
         if self.p in _NAMED_POWERS:
             return DEFINITIONS[_NAMED_POWERS[self.p]]
-        fold = Fold.CUBES if self.p == 3 else Fold.REAL_POWERS
-        if self.p != 3 and self.p <= _MAX_WHOLE_POWER and (2 * self.p).is_integer():
+        fold = Fold.REAL_POWERS
+        if self.p == 3:
+            fold = Fold.CUBES
+        elif self.p <= _MAX_WHOLE_POWER and (2 * self.p).is_integer():
             fold = Fold.WHOLE_POWERS if self.p.is_integer() else Fold.HALF_POWERS
         return DEFINITIONS["minkowski"]._replace(fold=fold, power=self.p)
 

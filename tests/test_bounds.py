@@ -98,7 +98,7 @@ def test_rows_beyond_the_cache(metric, d, k, cached_share):
 @pytest.mark.parametrize("kind", oracle.HARD_KINDS)
 def test_long_rows_that_are_coded_again(kind, dtype):
     X = oracle.hard_rows(kind, 301, 277, dtype)
-    X[-1], X[-2, 5] = X[-1] + 1e20, np.nan
+    X[-1], X[-2] = X[-1] + 1e20, np.nan
     assert_pruning_is_invisible(X, 9, oracle.METRICS["euclidean"], cached_share=0.2)
 
 

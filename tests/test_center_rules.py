@@ -1,5 +1,6 @@
 """Medians, modes, and the minkowski and chebychev solvers, against independent optimisers."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -189,6 +190,22 @@ def test_power_centers_match_scipy(p, kind, n):
     assert (np.abs(center - expected) <= 1e-7 * np.abs(X - expected).mean(axis=0)).all()
 
 
+@pytest.mark.parametrize("kind", ["equal", "skewed"])
+@pytest.mark.parametrize(("p", "n"), [(1.1, SMALL), (1.5, LARGE), (3, LARGE), (3.3, SMALL), (60, SMALL)])
+def test_forecasts_leave_power_centers_as_accurate(p, n, kind):
+    X, weights = np.random.default_rng(2).gamma(2, 3, (n, 3)), weights_of(kind, n)
+    metric = {"metric": "minkowski", "p": p}
+    options = {"init": X[:2], "sample_weight": weights, "tol": 0, "max_iter": 8, "history": True}
+    history = fastkmeans.kmeans(X, 2, **metric, **options).history
+    assert len(history) > 1
+    for before, after in itertools.pairwise(history):
+        labels, _ = fastkmeans.assign(X, before.centers, **metric)
+        for cluster, center in enumerate(after.centers):
+            rows = X[labels == cluster]
+            expected = np.array([power_center(x, weights[labels == cluster], p) for x in rows.T])
+            assert (np.abs(center - expected) <= 1e-7 * np.abs(rows - expected).mean(axis=0)).all()
+
+
 CLOUDS = {
     "normal": lambda rng: rng.normal(size=(150, 5)),
     "few wide rows": lambda rng: rng.normal(size=(12, 60)),
@@ -242,7 +259,7 @@ def test_the_cost_never_rises_and_the_fit_ends(rule, dtype, offset):
 def test_threads_do_not_change_the_bytes(rule):
     rng = np.random.default_rng(6)
     X = np.r_[rng.normal(size=(LARGE, 19)), rng.normal(9, size=(SMALL, 19))].round(2)
-    options = {"init": X[[0, 1, -1]], "sample_weight": rng.random(len(X)), "max_iter": 3, **rule}
+    options = {"init": X[[0, 1, -1]], "sample_weight": rng.random(len(X)), "max_iter": 6, **rule}
     one, three = (fastkmeans.kmeans(X, 3, n_threads=threads, **options) for threads in (1, 3))
     assert one.centers.tobytes() == three.centers.tobytes()
 
