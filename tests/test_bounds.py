@@ -1,5 +1,7 @@
 """Bounds, screens and cached codes change the time, never the labels."""
 
+import math
+
 import numpy as np
 import oracle
 import pytest
@@ -17,7 +19,9 @@ def assert_pruning_is_invisible(X, k, metric, cached_share=1.0):
     pruned_problem, plain_problem = (prepare(as_table(X), k, Options(center="mean", **metric)) for _ in "ab")
     screen = pruned_problem.screen
     screen.reserve_cache(int(len(X) * cached_share) * 4 * screen.words)
-    assert screen.capacity == pytest.approx(len(X) * cached_share, abs=4)
+    # Long rows that are coded where they lie give up a word each, to keep their sizes.
+    sizes = math.ceil(len(X) / screen.words) if screen.words > 128 and 0 < cached_share < 1 else 0
+    assert int(len(X) * cached_share) - screen.capacity in (0, sizes)
     usable = np.delete(X, plain_problem.dropped_rows, axis=0)
     pruned, plain = pruned_problem.partition(usable[:k]), plain_problem.partition(usable[:k])
     rows = np.arange(len(X))
