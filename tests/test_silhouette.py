@@ -65,6 +65,26 @@ def test_long_rows_lose_no_digits_to_cancellation(metric, offset):
     np.testing.assert_allclose(one, expected(X, labels, metric), 0, 1e-7 if offset > 1e3 else 1e-12)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+@pytest.mark.parametrize(("n", "d"), [(5, 96), (701, 97), (1203, 300)])
+def test_whole_numbers_get_exact_products(n, d, dtype):
+    """The largest values whose products fit int32, with repeated rows and one that is left out."""
+    rng, limit = np.random.default_rng(3), int((2**31 / d) ** 0.5)
+    X, labels = rng.integers(-limit, limit + 1, (n, d)).astype(dtype), np.arange(n) % 2
+    X[:2], X[2], labels[-1] = limit, -limit, -1
+    one, three = (silhouette_samples(X, labels, n_threads=threads) for threads in (1, 3))
+    np.testing.assert_array_equal(one, three)
+    np.testing.assert_allclose(one[:-1], expected(X[:-1], labels[:-1]), 0, 1e-13)
+
+
+@pytest.mark.parametrize("odd", [0.5, 8192, -40_000])
+def test_one_value_that_int16_products_cannot_take(odd):
+    X, labels = sample(300, 32)
+    X = X.round()
+    X[-2:] = odd
+    np.testing.assert_allclose(silhouette_samples(X, labels), expected(X, labels), 0, 1e-12)
+
+
 @pytest.mark.parametrize("metric", ["cosine", "correlation"])
 @pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, csr_array])
 def test_directions_with_weights_and_odd_clusters(metric, layout):

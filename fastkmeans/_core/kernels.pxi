@@ -10,9 +10,10 @@ from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT2, NAN, exp2, fabs, floor, frexp, ilogb, ldexp, pow, sqrt
 from libc.math cimport ceil, isnan, log, nextafter, nextafterf
-from libc.stdint cimport UINT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, UINT32_MAX
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
-from libcpp.algorithm cimport nth_element, pop_heap, push_heap, sort
+from libcpp.algorithm cimport min_element, nth_element, pop_heap, push_heap, sort
 from libcpp.utility cimport pair
 
 import numpy as np
@@ -83,6 +84,7 @@ include "fit/adapters.pxi"
 include "fit/shares.pxi"
 
 include "pairs/pairwise_targets.pxi"
+include "pairs/whole_products.pxi"
 include "pairs/pairwise.pxi"
 include "pairs/distance_matrix.pxi"
 include "pairs/nearest_few.pxi"

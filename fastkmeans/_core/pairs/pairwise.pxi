@@ -53,6 +53,7 @@ cdef class Pairs:
     cdef Metric metric
     cdef bint single
     cdef bint sparse  # whether only the stored entries of the targets are visited
+    cdef WholeRows whole  # if not None, both sets are these, and spans count positions in them
     cdef Pack64 products  # the tile for dot products, or NULL
     cdef Py_ssize_t pack_rows, pack_size, block_rows, stride
     cdef double floor, ceiling  # totals outside them may have underflowed or overflowed
@@ -60,15 +61,17 @@ cdef class Pairs:
     cdef PairSpace* spaces
     cdef Arena arena
 
-    def __init__(self, Rows rows, Rows targets, Metric metric, int threads, bint allow_single):
+    def __init__(self, Rows rows, Rows targets, Metric metric, int threads, bint allow_single, WholeRows whole=None):
         self.rows, self.targets, self.metric, self.arena = rows, targets, metric, Arena()
-        self.sparse = has_sparse_fold(targets, metric)
+        self.sparse, self.whole = has_sparse_fold(targets, metric), whole
         self.single = (
             allow_single and not self.sparse and max(rows.precision, targets.precision) <= 24
             and metric.direction == AS_GIVEN and not metric.scaled and metric.power <= MAX_SINGLE_POWER
         )
         cdef Py_ssize_t size = sizeof(float) if self.single else sizeof(double)
         self.pack_rows, self.stride = PACK_VECTORS * VECTOR_BYTES // size, round_up(rows.d, FLOATS)
+        if whole is not None:
+            self.stride = whole.stride // 2  # two words take the room of a float64
         self.pack_size = (self.stride + PACK_ENDS) * self.pack_rows
         cdef Py_ssize_t cached_rows = ceil_div(PACKED_BYTES, self.stride * size)
         if not self.sparse and cached_rows < 2 * MIN_PACKED_ROWS:
@@ -101,7 +104,7 @@ cdef class Pairs:
         return self.spaces + 2 * thread  # every other one, to keep threads off each other's cache lines
 
     cdef int allocate(self, PairSpace* space, Py_ssize_t size) except -1:
-        cdef Py_ssize_t chunk = min(round_up(self.targets.n, TILE_CENTERS), <Py_ssize_t>TARGET_CHUNK)
+        cdef Py_ssize_t chunk = min(round_up(self.targets.n, WHOLE_TILE_TARGETS), <Py_ssize_t>TARGET_CHUNK)
         space.packs = self.arena.empty(self.block_rows * (self.stride + PACK_ENDS), size)
         space.copies = self.arena.empty(max(chunk, self.pack_rows) * self.stride, size)
         space.sparse = <SparseChunk*>self.arena.empty(1, sizeof(SparseChunk))
@@ -175,11 +178,16 @@ cdef inline void copy_for_tile(
 
 cdef Py_ssize_t load_block(Pairs pairs, PairSpace* space, Span block, floating* packs) noexcept nogil:
     """Pack at most `block_rows` rows, and return how many of them are unusable."""
-    cdef Py_ssize_t start, unusable = 0, stop = block.first + block.count
+    cdef Py_ssize_t start, lane, unusable = 0, stop = block.first + block.count
     space.block, space.difference_streak = block, 0  # so that no thread's history shows in the rounding
     for start from 0 <= start < block.count by pairs.pack_rows:
-        load_pack(pairs, space, span_of(block.first + start, pairs.pack_rows, stop, block.order), packs)
-        unusable += vet_pack(pairs, space, start, packs)
+        if pairs.whole is None:
+            load_pack(pairs, space, span_of(block.first + start, pairs.pack_rows, stop, block.order), packs)
+            unusable += vet_pack(pairs, space, start, packs)
+        else:
+            pairs.whole.pack(block.first + start, <float*>packs)
+            for lane in range(pairs.pack_rows):  # no total is in doubt
+                pack_end(pairs, packs, ROW_FLOOR)[lane], pack_end(pairs, packs, ROW_FLAW)[lane] = -1, 0
         packs += pairs.pack_size
     return unusable
 
@@ -254,6 +262,8 @@ cdef void load_chunk(Pairs pairs, PairSpace* space, Span chunk, floating* copies
     """Make at most TARGET_CHUNK targets ready for the tile, which reads on to a whole number of tiles."""
     cdef Py_ssize_t i, padded = round_up(chunk.count, TILE_CENTERS)
     space.chunk = chunk
+    if pairs.whole is not None:
+        return
     if pairs.sparse:
         load_sparse_chunk(pairs.targets, pairs.metric, chunk, <double*>copies, space.sparse)
         return
@@ -278,16 +288,22 @@ cdef inline void fold_pack(
 ) noexcept nogil:
     if floating is float:
         run_tile(pairs, space, <void*>pairs.metric.kernels.pack32, pack, totals)
+    elif pairs.whole is not None:
+        pairs.whole.fold(<const float*>pack, first_position(pairs, space, pack), space.chunk, totals)
     elif pairs.sparse:
         fold_sparse_chunk(pairs.targets, space.sparse, space.chunk.count, pack, pack_end(pairs, pack, ROW_SIZE), totals)
     elif pairs.products == NULL or not fold_by_products(pairs, space, pack, totals):
         run_tile(pairs, space, <void*>pairs.metric.kernels.pack64, pack, totals)
 
 
+cdef inline Py_ssize_t first_position(Pairs pairs, const PairSpace* space, const double* pack) noexcept nogil:
+    return space.block.first + (pack - <double*>space.packs) // (pairs.stride + PACK_ENDS)
+
+
 cdef bint fold_by_products(Pairs pairs, PairSpace* space, const double* pack, double* totals) noexcept nogil:
     """Return False if differences are needed after all."""
     cdef const double* sizes = pack_end(pairs, pack, ROW_SIZE)
-    cdef Py_ssize_t target, half, own, start = (pack - <double*>space.packs) // (pairs.stride + PACK_ENDS)
+    cdef Py_ssize_t target, half, own, first = first_position(pairs, space, pack)
     cdef Doubles size, total, is_sound, is_own
     cdef unsigned sound = (1u << DOUBLES) - 1
     if space.difference_streak:
@@ -299,7 +315,7 @@ cdef bint fold_by_products(Pairs pairs, PairSpace* space, const double* pack, do
             size = load_doubles(sizes + half * DOUBLES) + doubles(space.target_sizes[target])
             total = size.add_product(load_doubles(totals), doubles(-2))
             is_sound = (size * doubles(PRODUCT_FLOOR)).less(total)
-            own = space.chunk.first + target - (space.block.first + start + half * DOUBLES)  # the target's own lane
+            own = space.chunk.first + target - (first + half * DOUBLES)  # the target's own lane
             if 0 <= own < DOUBLES:
                 is_own = Vec[double].first(own + 1).flip(Vec[double].first(own))
                 is_sound, total = is_sound | is_own, is_own.select(doubles(0), total)

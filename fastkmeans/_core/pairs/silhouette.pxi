@@ -13,7 +13,6 @@ cdef enum:
     WAVE_TEAMS = 16  # or more, to keep threads busy
     MIN_TEAM_ROWS = 128  # a smaller team hardly repays packing its rows
     MAX_TEAM_ROWS = 512
-    COPIED_BYTES = 1 << 25
 
 
 @cython.final
@@ -40,7 +39,7 @@ cdef class ClusterDistances:
         self.clusters, self.starts, self.totals, self.places = clusters, starts, totals, len(totals) + 1
         self.owns = self.own = np.empty((len(starts) - 1, n))
         self.nearests = self.nearest = np.empty_like(self.own)
-        self.pairs = pairs_within(data, threads)
+        self.pairs = pairs_within(data, Span(0, n, &self.order[0]), threads)
         cdef Py_ssize_t affordable = max(WAVE_SUMS_PER_ROW * n, <Py_ssize_t>WAVE_SUMS) // self.places
         cdef Py_ssize_t wave_rows = min(n, max(affordable, <Py_ssize_t>MIN_WAVE_ROWS))
         cdef Py_ssize_t team_rows = min(wave_rows // WAVE_TEAMS, <Py_ssize_t>sqrt(self.pairs.per_task()))
@@ -98,8 +97,8 @@ cdef class ClusterDistances:
             memcpy(&self.nearests[labelling, position], nearest, count * sizeof(double))
 
 
-cdef Pairs pairs_within(Dataset data, int threads):
-    """Pairs of a surveyed dataset's own rows."""
+cdef Pairs pairs_within(Dataset data, Span used, int threads):
+    """Pairs of some usable rows of a surveyed dataset."""
     cdef double lowest = INFINITY, highest = 0
     cdef Py_ssize_t j
     for j in range(data.d):
@@ -108,6 +107,9 @@ cdef Pairs pairs_within(Dataset data, int threads):
     # Every distance must fit float32, and other roots than the square are too rough in it.
     cdef bint single = 1 / FAR < lowest and highest < FAR and data.metric.power in (1, 2)
     cdef Rows rows = data.rows
+    cdef WholeRows whole = whole_rows(data, used, single and rows.precision <= 24)
+    if whole is not None:
+        return Pairs(rows, rows, data.metric, threads, False, whole)
     if rows.layout == STRIDED and rows.n * rows.d * sizeof(double) <= COPIED_BYTES:
         rows = packed_copy(rows)  # each row is read once for every team, and a data frame's are slow to read
     cdef Pairs pairs = Pairs(rows, rows, data.metric, threads, single)
