@@ -1,6 +1,7 @@
 """Runs the starts of a fit and keeps the best."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +74,8 @@ def fit(table: Table, n_clusters: int, options: Options) -> tuple[KMeansResult, 
                 fits = _together(problem, k, options.init, starts, stopping, stream, workers)
             result, cost = _best(fits, k)
             if options.refine and not (watcher is not None and watcher.stopped):
+                # The labels wait in their narrowest type, since refining takes two more sets.
+                result = replace(result, labels=result.labels.astype(np.min_scalar_type(-k)))
                 result = _refined(problem, result, cost, stopping, stream, watcher)
     finally:
         if watcher is not None:
@@ -165,7 +168,10 @@ def _refined(
     n_iter, converged = lloyd(partition, stopping, observe)
     result, cost = report(problem, partition, plain.n_iter + n_iter, converged, watcher)
     # The two costs round differently, and only the first is sure to be finite.
-    return result if cost < plain_cost and result.inertia <= plain.inertia else plain
+    if cost < plain_cost and result.inertia <= plain.inertia:
+        return result
+    result.labels[:] = plain.labels
+    return replace(plain, labels=result.labels)
 
 
 def _fit_once(

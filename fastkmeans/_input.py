@@ -12,6 +12,7 @@ lazy from ._frames import from_frame
 lazy from ._sparse import as_csr
 
 _SCAN_VALUES = 1 << 20  # rows are searched for inf this many values at a time
+_FLOAT32_WHOLE = 1 << 24  # float32 holds every whole number up to this
 
 
 class Table(NamedTuple):
@@ -128,27 +129,44 @@ def as_centers(centers: Any, like: Table, name: str, scan: bool = True) -> NDArr
     return values
 
 
-def as_vector(values: Any, length: int, name: str, per: str, scan: bool = True) -> NDArray[np.float64]:
-    """One float64 for each of `length` things, and if `scan`, finite. A scalar stands for them all."""
+def as_vector(values: Any, length: int, name: str, per: str, lazily: bool = False) -> NDArray[Any]:
+    """One finite float64 for each of `length` things. A scalar stands for them all.
+
+    If `lazily`, the values are not checked, and are float32 where their type or range allows that exactly.
+    """
     is_scalar = np.isscalar(values) or getattr(values, "ndim", None) == 0
     table = as_table([values] if is_scalar else values, name)
     if not is_scalar and table.values.shape != (length, 1):
         raise ValueError(f"{name} needs one value per {per}, shape ({length},), not {np.shape(values)}")
-    vector = np.require(np.broadcast_to(table.values[:, 0], length), np.float64, ["C", "ALIGNED"])
-    if table.masked is not None or (scan and not np.isfinite(vector).all()):
+    column = table.values[:, 0]
+    float_type = np.float32 if lazily and _fits_float32(column) else np.float64
+    vector = np.require(np.broadcast_to(column, length), float_type, ["C", "ALIGNED"])
+    if table.masked is not None or not (lazily or np.isfinite(vector).all()):
         raise ValueError(f"{name} holds NaN or inf; every value must be finite")
     return vector
 
 
-def as_weights(sample_weight: Any, n_rows: int, scan: bool = True) -> NDArray[np.float64] | None:
-    """Unless `scan`, checking the values is left to `Dataset`, which has threads for it."""
+def _fits_float32(values: NDArray[Any]) -> bool:
+    if np.can_cast(values.dtype, np.float32):
+        return True
+    return values.dtype.kind in "iu" and values.min() >= 0 and values.max() <= _FLOAT32_WHOLE
+
+
+def stored_weights(sample_weight: Any, n_rows: int) -> NDArray[np.floating[Any]] | None:
+    """Weights as `Dataset` reads them, in as little memory as may be. It has threads to check them."""
     if sample_weight is None:
         return None
-    weights = as_vector(sample_weight, n_rows, "sample_weight", "row of X", scan)
-    if scan and weights.min() < 0:
+    return as_vector(sample_weight, n_rows, "sample_weight", "row of X", lazily=True)
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+    if sample_weight is None:
+        return None
+    weights = as_vector(sample_weight, n_rows, "sample_weight", "row of X")
+    if weights.min() < 0:
         raise ValueError(
             f"sample_weight is negative in {name_rows(np.flatnonzero(weights < 0))}; use 0 to ignore a row"
         )
-    if scan and not weights.any():
+    if not weights.any():
         raise ValueError("sample_weight is all zero; give at least one row a positive weight")
     return weights

@@ -13,7 +13,7 @@ _THREAD_SCRATCH_BYTES = 2_000_000
 _SEEDING_BYTES = 23  # a row's role, cost, reach, nearest seed, place in a list and flags
 _LLOYD_BYTES = 5  # a row's role and reported label
 _PARTITION_BYTES = 8  # its label and upper bound
-_MEMBER_BYTES = 8  # its place in a list of members, for rules other than the mean
+_MEMBER_BYTES = 4  # its place in the one list of members, for rules other than the mean
 _TRIM_BYTES = 6  # its floor, and its roles in the partition and the core
 _OUTLIER_BYTES = 32  # an outlier's places in the lists of doubtful rows and in the result
 _BOUND_BYTES = 4
@@ -58,7 +58,7 @@ def plan(
     budget -= min(_SCRATCH_BYTES + _THREAD_SCRATCH_BYTES * threads, budget // 2)
     budget -= max(_RULE_SCRATCH_BYTES, copy_bytes * n_rows) * lists_members * partitions
     per_row = budget / n_rows - held_bytes
-    fixed: float = _PARTITION_BYTES + _MEMBER_BYTES * lists_members
+    fixed: float = _PARTITION_BYTES + _MEMBER_BYTES * lists_members / partitions
     if outliers:
         fixed += _TRIM_BYTES + _OUTLIER_BYTES * outliers / n_rows
     per_partition = (per_row - _LLOYD_BYTES) / partitions

@@ -1,5 +1,6 @@
 """The preparation that every start on one X shares."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ lazy from numpy.typing import NDArray
 
 from ._checks import choice, name_rows
 from ._core import kernels
-from ._input import Table, as_weights
+from ._input import Table, as_weights, stored_weights
 from ._lloyd import Stopping
 from ._metrics import Fold, MetricSpec
 from ._plan import Plan, plan
@@ -47,7 +48,7 @@ class Problem:
         if table.is_sparse:
             metric.require_sparse_support()
         self.table, self.center = table, center
-        self.weights = weights = as_weights(sample_weight, n, scan=False)
+        self.stored_weights = weights = stored_weights(sample_weight, n)
         self.rule = metric.definition.rule if own_center else kernels.Mean
         rows, threads = kernels.Rows(table.values), threads_for(n_threads, shape, k)
         self.data = data = kernels.Dataset(rows, metric.native(d), threads, weights, own_center)
@@ -75,12 +76,17 @@ class Problem:
         self._partitions = 2 if refines else 1
         self._held_bytes = _LABEL_BYTES if restarts or refines else 0  # the best result so far
         if weights is not None and weights.flags.owndata:
-            self._held_bytes += _VALUE_BYTES
+            self._held_bytes += weights.itemsize
         self.screen = kernels.screen_for(data)
         _, cache_bytes, binned = self._plan(k)
         self.screen.reserve_cache(cache_bytes if cached else 0)
         if binned:
             self.rule = kernels.BinnedMedian
+
+    @cached_property
+    def weights(self) -> NDArray[np.float64] | None:
+        """For arithmetic. This may be a copy, which a plain fit does without."""
+        return None if self.stored_weights is None else np.asarray(self.stored_weights, np.float64)
 
     def _plan(self, k: int) -> Plan:
         takes_medians = self.rule in (kernels.Median, kernels.BinnedMedian)
@@ -93,7 +99,7 @@ class Problem:
             mapped=isinstance(self.table.values, np.memmap),
             lists_members=self.rule is not kernels.Mean,
             bin_bytes=kernels.binned_median_bytes(self.data, k) if takes_medians else 0,
-            copy_bytes=_VALUE_BYTES * (1 if self.weights is None else 2) * (self.rule is kernels.Mode),
+            copy_bytes=_VALUE_BYTES * (1 if self.stored_weights is None else 2) * (self.rule is kernels.Mode),
             held_bytes=self._held_bytes,
             partitions=self._partitions,
             outliers=self.trim,

@@ -52,12 +52,12 @@ def refine(
 
 def _search_stopping(problem: Problem, k: int, cost: float, stopping: Stopping) -> Stopping:
     """Measure shifts against the clusters' own radius, which with many clusters is far from the data's."""
-    data, weights, max_iter = problem.data, problem.weights, min(stopping.max_iter, _SEARCH_ITERATIONS)
+    data, weights, max_iter = problem.data, problem.stored_weights, min(stopping.max_iter, _SEARCH_ITERATIONS)
     if data.metric.fold == Fold.MISMATCHES or (
         data.metric.direction != Direction.AS_GIVEN and not data.oriented
     ):
         return stopping._replace(max_iter=max_iter)  # costs and shifts have no unit in common
-    mass = data.counted if weights is None else (weights / weights.max()).sum()
+    mass = data.counted if weights is None else (weights / np.float64(weights.max())).sum()
     radius = float(cost / mass) ** (1 / data.metric.power) * (data.unit / data.cost_unit)
     return Stopping(max_iter, _SEARCH_TOL * k * radius * radius)
 
@@ -96,6 +96,7 @@ class _Breath:
         if self._moves_rows and mover.move_rows():
             partition.update()
             partition.assign()
+        partition.rule.rest()
 
     def _new_centers(self, costs: NDArray[np.float64], stream: Stream) -> NDArray[np.float64]:
         draws = stream.random(len(costs) + 1)

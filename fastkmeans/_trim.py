@@ -48,7 +48,8 @@ def hide_suspects(problem: Problem, k: int, *, draws_seeds: bool, uses_variance:
     if draws_seeds or uses_variance:
         hidden = _suspects(problem, k, _PILOTS_PER_CLUSTER * k if draws_seeds else _PILOTS_FOR_VARIANCE)
         hidden[problem.dropped_rows] = True
-        problem.core = kernels.Dataset(data.rows, data.metric, data.threads, problem.weights, data.oriented)
+        weights = problem.stored_weights
+        problem.core = kernels.Dataset(data.rows, data.metric, data.threads, weights, data.oriented)
         problem.core.survey(hidden.view(np.uint8))
         kernels.adopt_spread(data, problem.core)
 

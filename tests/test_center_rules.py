@@ -264,6 +264,23 @@ def test_threads_do_not_change_the_bytes(rule):
     assert one.centers.tobytes() == three.centers.tobytes()
 
 
+@pytest.mark.parametrize("rule", RULES[2:], ids=str)
+@pytest.mark.parametrize("arrange", ["shuffled", "sorted", "by columns"])
+def test_reading_x_in_bands_changes_no_byte(rule, arrange):
+    """Nine bands are enough for one thread to take each for all clusters, and too few for three."""
+    rng = np.random.default_rng(6)
+    truth = rng.choice(4, 70_000, p=[0.55, 0.3, 0.14, 0.01])
+    truth = np.sort(truth) if arrange == "sorted" else truth
+    X = rng.exponential(size=(len(truth), 18)) + 50 * truth[:, None]
+    X, weights = np.asfortranarray(X) if arrange == "by columns" else X, rng.random(len(X))
+    options = {"init": [X[truth == c][0] for c in range(4)], "sample_weight": weights, "max_iter": 2, **rule}
+    one, three = (fastkmeans.kmeans(X, 4, n_threads=threads, **options) for threads in (1, 3))
+    assert one.centers.tobytes() == three.centers.tobytes()
+    for cluster, center in enumerate(one.centers if "p" in rule else []):
+        expected = power_center(X[truth == cluster, -1], weights[truth == cluster], rule["p"])
+        assert center[-1] == pytest.approx(expected, abs=1e-7)
+
+
 @each_rule
 @pytest.mark.parametrize("n", [SMALL, 9000])
 @pytest.mark.parametrize(("factor", "offset"), [(1e160, 0), (1e-25, 0), (1e-200, 0), (1, 1.7e9)])

@@ -175,6 +175,21 @@ class TestFrames:
         assert kmeans([0, 4], 1, sample_weight=library.Series([3, 1])).centers.item() == 1
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"metric": "cityblock"}, {"refine": True}, {"trim": 0.05}, {"init": "random"}], ids=str
+)
+@pytest.mark.parametrize(
+    ("dtype", "most"), [(np.float32, 9), (np.float16, 9), (np.uint8, 255), (np.int64, 9), (np.int64, 2**40)]
+)
+def test_the_type_of_the_weights_changes_no_byte(dtype, most, options):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(1003, 3)), rng.uniform(0, most, 1003).astype(dtype)
+    given, wide = (
+        kmeans(X, 5, sample_weight=each, random_state=0, **options) for each in (weights, np.float64(weights))
+    )
+    assert (given.centers.tobytes(), given.inertia) == (wide.centers.tobytes(), wide.inertia)
+
+
 def test_a_scalar_weight_scales_the_cost():
     assert kmeans(PAIRS, 2, init=PAIRS[::2], sample_weight=3).inertia == 3
 

@@ -162,6 +162,7 @@ def test_x_is_not_copied(metric):
         {"n_init": 3, "init": "random"},
         {"sample_weight": 2},
         {"refine": True},
+        {"refine": True, "metric": "cityblock"},
         {"n_init": 2, "metric": "cityblock"},
     ],
     ids=str,
@@ -172,6 +173,19 @@ def test_extra_memory_stays_within_the_budget(options):
     tracemalloc.start()
     try:
         fit(X, 2, max_iter=1, n_threads=2, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < X.nbytes / 2 + 32 * len(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_weights_leave_rows_of_two_bytes_within_the_budget(dtype):
+    X = np.tile(np.random.default_rng(0).integers(256, size=(1000, 2), dtype=np.uint8), (3000, 1))
+    weights = np.ones(len(X), dtype)
+    tracemalloc.start()
+    try:
+        fit(X, 2, max_iter=1, n_threads=2, sample_weight=weights)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

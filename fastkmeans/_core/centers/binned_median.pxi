@@ -37,7 +37,7 @@ cdef struct Hits:
 def binned_median_bytes(Dataset data, Py_ssize_t k):
     """What `BinnedMedian` adds for each row, or 0 if it would not pay."""
     cdef Py_ssize_t tables = data.threads * BINS * (k * sizeof(uint32_t) + sizeof(Extent))  # for each column
-    if data.weights != NULL or not tables <= data.n <= UINT32_MAX:
+    if data.weighted or not tables <= data.n <= UINT32_MAX:
         return 0
     if k * data.d > MOST_HISTOGRAMS or pow(k, 1.0 / data.d) > MOST_CLUSTERS_ACROSS:
         return 0
@@ -71,6 +71,9 @@ cdef class BinnedMedian(CenterRule):
         CenterRule.__init__(self, data, k)
         self.sweeper, self.arena, self.pays = Median(data, k), Arena(), True
         self.declined = <uint8_t*>self.arena.empty(k, 1)
+
+    def rest(self):
+        self.sweeper.rest()
 
     cdef int set_up_bins(self) except -1:
         cdef Dataset data = self.data

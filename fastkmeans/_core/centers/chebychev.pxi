@@ -72,7 +72,7 @@ cdef class ChebychevCenter(SweepingRule):
 
     def __init__(self, Dataset data, Py_ssize_t k):
         CenterRule.__init__(self, data, k)
-        self.width = data.width
+        self.width, self.allows_bands = data.width, True
         self.allocate(
             data.d,
             sizeof(Descent) + DESCENT_VECTORS * data.width * sizeof(double),
@@ -122,8 +122,10 @@ cdef class ChebychevCenter(SweepingRule):
         cdef const Descent* descent = <Descent*>job.state
         if descent.verifying or descent.glancing:
             self.add_costs(job, tile, <NormSums*>summary)
+        elif descent.squarings == QUICK_SQUARINGS:  # the usual number is compiled apart
+            self.add_norms(job, tile, QUICK_SQUARINGS, <NormSums*>summary, thread)
         else:
-            self.add_norms(job, tile, <NormSums*>summary, thread)
+            self.add_norms(job, tile, descent.squarings, <NormSums*>summary, thread)
         return True
 
     cdef void add_costs(self, const Job* job, const Tile* tile, NormSums* sums) noexcept nogil:
@@ -131,31 +133,33 @@ cdef class ChebychevCenter(SweepingRule):
         cdef Doubles weight, largest, cost = doubles(0), weights = doubles(0), unit = doubles(self.data.unit)
         cdef Py_ssize_t i
         for i from 0 <= i < tile.count by DOUBLES:
-            largest = largest_offset(center, tile.values + i, job.columns, tile.stride)
+            largest = largest_offset(center, tile, i, job.columns)
             weight = load_doubles(tile.weights + i)
             cost, weights = cost.add_product(weight, largest * unit), weights + weight
         sums.cost += cost.sum()
         sums.weight += weights.sum()
 
-    cdef void add_norms(self, const Job* job, const Tile* tile, NormSums* sums, int thread) noexcept nogil:
+    cdef inline void add_norms(
+        self, const Job* job, const Tile* tile, int squarings, NormSums* sums, int thread
+    ) noexcept nogil:
         cdef const Descent* descent = <Descent*>job.state
         cdef const double* center = self.vector(job, TRIAL)
         cdef ColumnLanes* lanes = <ColumnLanes*>buffer_of(self.lanes, thread)
         cdef const double* values
         cdef Py_ssize_t first, i, j, vectors, d = job.columns, stride = tile.stride
-        cdef int squarings = descent.squarings, _
+        cdef int _
         cdef double q = (1 << squarings) + 2
         cdef Doubles least = doubles(pow(NEGLIGIBLE_POWER, 2 / (q - 2))), unit = doubles(self.data.unit)
         cdef Doubles cost = doubles(0), smooth = doubles(0), weights = doubles(0), one = doubles(1)
-        cdef Doubles weight, largest, scale, ratio, power, total, root, pull, bend, share, outer, slope
-        cdef Doubles[RUN_VECTORS] largests, totals, roots
+        cdef Doubles weight, largest, scale, ratio, power, total, root, pull, outer, slope, gradient, curvature
+        cdef Doubles[RUN_VECTORS] largests, totals, roots, shares, pulls, bends
         for j in range(d):
             lanes[j].gradient = lanes[j].curvature = doubles(0)
         for first from 0 <= first < tile.count by RUN_VECTORS * DOUBLES:
             vectors = min(ceil_div(tile.count - first, DOUBLES), <Py_ssize_t>RUN_VECTORS)
             for i in range(vectors):
                 total, values = doubles(0), tile.values + first + i * DOUBLES
-                largest = largest_offset(center, values, d, stride)
+                largest = largest_offset(center, tile, first + i * DOUBLES, d)
                 scale = one / largest.max(doubles(DBL_MIN))
                 for j in range(d):
                     ratio = (doubles(center[j]) - load_doubles(values + j * stride)) * scale
@@ -170,17 +174,20 @@ cdef class ChebychevCenter(SweepingRule):
             for i in range(vectors):
                 largest, root, weight = largests[i], roots[i], load_doubles(tile.weights + first + i * DOUBLES)
                 outer = (largest * root).max(doubles(max(descent.tip, DBL_MIN)))
-                slope, share = largest * root / outer, one / totals[i]
+                slope, shares[i] = largest * root / outer, one / totals[i]
                 cost, weights = cost.add_product(weight, largest), weights + weight
                 smooth = smooth.add_product(weight * outer, one.add_product(slope, slope) * doubles(0.5))
-                pull = weight * root * share
-                bend = (pull * root * doubles(q - 1) / outer).keep(doubles(DBL_MIN).less(largest))
-                pull = pull * slope
-                for j in range(d):
+                pull = weight * root * shares[i]
+                bends[i] = (pull * root * doubles(q - 1) / outer).keep(doubles(DBL_MIN).less(largest))
+                pulls[i] = pull * slope
+            for j in range(d):
+                gradient, curvature = lanes[j].gradient, lanes[j].curvature
+                for i in range(vectors):
                     power = lanes[j].powers[i]
                     ratio = lanes[j].ratios[i] * power
-                    lanes[j].gradient = lanes[j].gradient.add_product(pull, ratio)
-                    lanes[j].curvature = lanes[j].curvature.add_product(bend, power - ratio * ratio * share)
+                    gradient = gradient.add_product(pulls[i], ratio)
+                    curvature = curvature.add_product(bends[i], power - ratio * ratio * shares[i])
+                lanes[j].gradient, lanes[j].curvature = gradient, curvature
         sums.cost += cost.sum()
         sums.smooth += smooth.sum()
         sums.weight += weights.sum()
@@ -317,11 +324,13 @@ cdef class ChebychevCenter(SweepingRule):
 
 
 cdef inline Doubles largest_offset(
-    const double* center, const double* values, Py_ssize_t columns, Py_ssize_t stride
+    const double* center, const Tile* tile, Py_ssize_t first, Py_ssize_t columns
 ) noexcept nogil:
     """The distances of a vector of a tile's rows."""
+    cdef const char* upcoming = tile.upcoming + first // DOUBLES * columns * tile.fetch_step
     cdef Doubles largest = doubles(0)
     cdef Py_ssize_t j
     for j in range(columns):
-        largest = largest.max((doubles(center[j]) - load_doubles(values + j * stride)).abs())
+        prefetch(upcoming + j * tile.fetch_step)
+        largest = largest.max((doubles(center[j]) - load_doubles(tile.values + first + j * tile.stride)).abs())
     return largest

@@ -32,7 +32,7 @@ cdef class Mean(CenterRule):
         cdef int bits = self.bits_needed(0)
         cdef int top = min(max(0, bits - LOWEST_GRID), <int>HIGHEST_TOP)
         self.arena = Arena()
-        self.columns = data.d + (data.weights != NULL)
+        self.columns = data.d + data.weighted
         self.width = round_up(self.columns, DOUBLES)
         self.scales = <double*>self.arena.zeros(self.width, sizeof(double))
         for j in range(self.columns):
@@ -60,7 +60,7 @@ cdef class Mean(CenterRule):
         for j in range(0 if data.oriented else data.d):
             if data.statistic(HIGHEST)[j] > 0:
                 span = max(span, top - ilogb(self.column_scale(j, top)) - ilogb(data.statistic(LOWEST)[j]))
-        if data.weights != NULL:
+        if data.weighted:
             span += 53 - ilogb(max(data.lightest, DBL_MIN))
         else:
             span += 53 if data.oriented else data.rows.precision
@@ -80,8 +80,8 @@ cdef class Mean(CenterRule):
             self.add_entries(rows.start + offset, -weight, sources[offset], thread)
             self.add_entries(rows.start + offset, weight, targets[offset], thread)
         while rows.count and not self.data.sparse:
-            for i in range(min(rows.count, self.data.batch) if self.data.weights != NULL else 0):
-                prefetch(self.data.weights + rows.start + rows.offsets[i])
+            for i in range(min(rows.count, self.data.batch) if self.data.weighted else 0):
+                prefetch(weight_address(self.data.weights, rows.start + rows.offsets[i]))
             count = self.data.read_members(rows, members)
             batch = RowList(rows.start, rows.offsets, count)
             if self.limbs == 1:  # the usual sizes are compiled apart, since the loops would cost more than their work
@@ -116,7 +116,7 @@ cdef class Mean(CenterRule):
         cdef double[MOST_LIMBS] rounders
         cdef Py_ssize_t i, j, limb, at, source, target, stride = limbs * width
         cdef Py_ssize_t row_width = self.data.width, last = width - DOUBLES
-        cdef bint weighted = self.data.weights != NULL
+        cdef bint weighted = self.data.weighted
         cdef Doubles weight, rest, part, is_value = Vec[double].first(self.data.d - last)
         for limb in range(limbs):  # a copy that the sums cannot alias stays in registers
             rounders[limb] = self.rounders[limb]
@@ -147,7 +147,7 @@ cdef class Mean(CenterRule):
         cdef const double* rounders = self.rounders
         cdef Py_ssize_t i, j, limbs = self.limbs, width = self.width
         self.touched[thread * self.touched_stride + cluster] = True
-        if self.data.weights != NULL:
+        if self.data.weighted:
             add_limbs(weight * scales[self.data.d], rounders, limbs, width, sums + self.data.d)
         for i in range(entries.count):
             j = column_of(entries, i)
@@ -188,7 +188,7 @@ cdef class Mean(CenterRule):
     cdef double weight_of(self, const double* totals, Py_ssize_t size) noexcept nogil:
         cdef double[DOUBLES] last
         cdef Doubles error
-        if self.data.weights == NULL:
+        if not self.data.weighted:
             return size
         self.join(totals + self.width - DOUBLES, &error).store(last)
         return last[self.data.d % DOUBLES] / self.scales[self.data.d]
@@ -216,7 +216,7 @@ cdef class Mean(CenterRule):
         if self.data.oriented and not self.data.metric.normalize(mean):
             return False
         # Weighting and normalising round. A centre that already sits on its rows must stay there.
-        cdef double noise = 4 * DBL_EPSILON if self.data.oriented or self.data.weights != NULL else 0
+        cdef double noise = 4 * DBL_EPSILON if self.data.oriented or self.data.weighted else 0
         for j from 0 <= j < self.data.width by DOUBLES:
             old, new = load_doubles(center + j), load_doubles(mean + j)
             (new - old).abs().at_most(old.abs() * doubles(noise)).select(old, new).store(center + j)

@@ -11,6 +11,26 @@ cdef struct Tile:
     double* values  # [column][stride]
     double* weights
     Py_ssize_t count, stride
+    const char* upcoming  # a rule may fetch from here as it works,
+    Py_ssize_t fetch_step  # moving on by so many bytes for each vector of values
+
+
+# Row numbers of 32 bits, or of 64.
+cdef struct RowNumbers:
+    char* start
+    bint narrow
+
+
+cdef inline Py_ssize_t number_size(RowNumbers rows) noexcept nogil:
+    return sizeof(uint32_t) if rows.narrow else sizeof(int64_t)
+
+
+cdef inline RowNumbers numbers_from(RowNumbers rows, Py_ssize_t first) noexcept nogil:
+    return RowNumbers(rows.start + first * number_size(rows), rows.narrow)
+
+
+cdef inline Py_ssize_t row_number(RowNumbers rows, Py_ssize_t i) noexcept nogil:
+    return <Py_ssize_t>(<uint32_t*>rows.start)[i] if rows.narrow else (<int64_t*>rows.start)[i]
 
 
 @cython.final
@@ -21,18 +41,18 @@ cdef class Members:
     cdef Dataset data
     cdef const Clusters* clusters
     cdef Py_ssize_t stripes, stride
-    cdef Py_ssize_t* rows
+    cdef RowNumbers rows  # allocated by `list`
     cdef Py_ssize_t* starts
     cdef Py_ssize_t* cursors  # [stripe][cluster]
     cdef double* weights  # [stripe][cluster]; the totals end up in stripe 0
-    cdef Arena arena
+    cdef Arena arena, rows_arena
 
     def __init__(self, Dataset data, Py_ssize_t k):
         self.data, self.arena = data, Arena()
         self.stripes = data.n // max(<Py_ssize_t>LISTING_ROWS, LISTING_ROWS_PER_CLUSTER * k)
         self.stripes = max(1, min(self.stripes, <Py_ssize_t>MAX_STRIPES))
         self.stride = round_up(k, CACHE_LINE // sizeof(double)) + CACHE_LINE // sizeof(double)
-        self.rows = <Py_ssize_t*>self.arena.empty(data.n + GATHER_AHEAD + DOUBLES, sizeof(Py_ssize_t))
+        self.rows.narrow = LISTING_ROWS < data.n <= UINT32_MAX  # a short list has no memory to save
         self.starts = <Py_ssize_t*>self.arena.zeros(k + 1, sizeof(Py_ssize_t))
         self.cursors = <Py_ssize_t*>self.arena.empty(self.stripes * self.stride, sizeof(Py_ssize_t))
         self.weights = <double*>self.arena.empty(self.stripes * self.stride, sizeof(double))
@@ -40,7 +60,12 @@ cdef class Members:
     cdef int list(self, const Clusters* clusters) except -1:
         cdef Py_ssize_t cluster, stripe, count, position = 0
         cdef double weight
+        cdef Arena arena
         self.clusters = clusters
+        if self.rows_arena is None:
+            arena = Arena()
+            self.rows.start = <char*>arena.empty(self.data.n + GATHER_AHEAD + DOUBLES, number_size(self.rows))
+            self.rows_arena = arena
         parallel_for(count_members_task, <void*>self, self.stripes, self.data.threads)
         for cluster in range(clusters.k):
             weight = 0
@@ -48,17 +73,31 @@ cdef class Members:
                 count = self.cursors[stripe * self.stride + cluster]
                 self.cursors[stripe * self.stride + cluster] = position
                 position += count
-                weight += count if self.data.weights == NULL else self.weights[stripe * self.stride + cluster]
+                weight += self.weights[stripe * self.stride + cluster] if self.data.weighted else count
             self.starts[cluster + 1], self.weights[cluster] = position, weight
-        memset(self.rows + position, 0, (GATHER_AHEAD + DOUBLES) * sizeof(Py_ssize_t))
+        memset(numbers_from(self.rows, position).start, 0, (GATHER_AHEAD + DOUBLES) * number_size(self.rows))
         return parallel_for(file_members_task, <void*>self, self.stripes, self.data.threads)
+
+    cdef void forget(self) noexcept:
+        self.rows_arena = None
+
+    cdef Py_ssize_t count_before(self, Py_ssize_t cluster, Py_ssize_t row) noexcept nogil:
+        """How many of a cluster's members come before a row."""
+        cdef Py_ssize_t middle, low = self.starts[cluster], high = self.starts[cluster + 1]
+        while low < high:
+            middle = (low + high) // 2
+            if row_number(self.rows, middle) < row:
+                low = middle + 1
+            else:
+                high = middle
+        return low - self.starts[cluster]
 
     cdef void count_stripe(self, Py_ssize_t stripe) noexcept nogil:
         cdef Py_ssize_t* counts = self.cursors + stripe * self.stride
         cdef double* weights = self.weights + stripe * self.stride
         cdef const int32_t* labels = self.clusters.labels
         cdef const uint8_t* roles = self.clusters.roles
-        cdef bint weighted = self.data.weights != NULL
+        cdef bint weighted = self.data.weighted
         cdef Py_ssize_t row
         memset(counts, 0, self.stride * sizeof(Py_ssize_t))
         memset(weights, 0, self.stride * sizeof(double))
@@ -70,7 +109,7 @@ cdef class Members:
 
     cdef void file_stripe(self, Py_ssize_t stripe) noexcept nogil:
         cdef Py_ssize_t* cursors = self.cursors + stripe * self.stride
-        cdef Py_ssize_t* rows = self.rows
+        cdef RowNumbers rows = self.rows
         cdef const int32_t* labels = self.clusters.labels
         cdef const uint8_t* roles = self.clusters.roles
         cdef Py_ssize_t row, position, label
@@ -78,19 +117,23 @@ cdef class Members:
             if roles[row] == COUNTED:
                 label = labels[row]
                 position = cursors[label]
-                rows[position], cursors[label] = row, position + 1
+                cursors[label] = position + 1
+                if rows.narrow:
+                    (<uint32_t*>rows.start)[position] = row
+                else:
+                    (<int64_t*>rows.start)[position] = row
 
     cdef void read_values(
         self, Py_ssize_t start, Py_ssize_t first, Py_ssize_t columns, const Tile* tile, double* buffer
     ) noexcept nogil:
         """Fill a tile from `rows[start:]`, with `columns` columns from `first`. `buffer` holds DOUBLES rows."""
-        cdef const Py_ssize_t* rows = self.rows + start
+        cdef RowNumbers rows = numbers_from(self.rows, start)
         cdef const char* data = self.data.rows.data + first * self.data.rows.column_stride
         cdef Py_ssize_t i, lane, stride = self.data.rows.row_stride, width = round_up(columns, DOUBLES), done = 0
         cdef Py_ssize_t count = tile.count
         cdef Layout layout = self.data.rows.layout
         cdef const double* starts[DOUBLES]
-        while count and not self.data.rows.can_overrun(rows[count - 1]):
+        while count and not self.data.rows.can_overrun(row_number(rows, count - 1)):
             count -= 1
         if layout < STRIDED:
             done = count if count == tile.count else count - count % DOUBLES
@@ -105,7 +148,9 @@ cdef class Members:
         for i from done <= i < tile.count by DOUBLES:
             for lane in range(DOUBLES):
                 starts[lane] = buffer + lane * width
-                self.data.rows.read_columns(rows[min(i + lane, tile.count - 1)], first, columns, buffer + lane * width)
+                self.data.rows.read_columns(
+                    row_number(rows, min(i + lane, tile.count - 1)), first, columns, buffer + lane * width
+                )
             turn_rows(&starts[0], columns, tile.values + i, tile.stride)
 
     cdef inline double weight_scale(self, Py_ssize_t cluster) noexcept nogil:
@@ -116,31 +161,32 @@ cdef class Members:
         cdef double scale = self.weight_scale(cluster), rounder = 2 if exact else 0
         cdef double* weights = tile.weights
         cdef Py_ssize_t i
-        if self.data.weights == NULL:
+        if not self.data.weighted:
             for i in range(tile.count):
                 weights[i] = scale
         else:
             for i in range(tile.count):
-                weights[i] = self.data.weight(self.rows[start + i]) * scale + rounder - rounder
+                weights[i] = self.data.weight(row_number(self.rows, start + i)) * scale + rounder - rounder
         doubles(0).store(weights + tile.count)
 
 
 cdef void gather_packed(
-    const packed_t* data, Py_ssize_t row_stride, const Py_ssize_t* rows, Py_ssize_t count, Py_ssize_t columns,
+    const packed_t* data, Py_ssize_t row_stride, RowNumbers rows, Py_ssize_t count, Py_ssize_t columns,
     const Tile* tile,
 ) noexcept nogil:
-    cdef Py_ssize_t i, lane, stride = tile.stride, last_byte = columns * sizeof(packed_t) - 1
+    cdef Py_ssize_t i, lane, row, stride = tile.stride, last_byte = columns * sizeof(packed_t) - 1
     cdef double* values = tile.values
     cdef const packed_t* starts[DOUBLES]
     cdef const char* ahead
     for i from 0 <= i < count by DOUBLES:
         for lane in range(DOUBLES):
-            ahead = <const char*>data + rows[i + lane + GATHER_AHEAD] * row_stride
+            ahead = <const char*>data + row_number(rows, i + lane + GATHER_AHEAD) * row_stride
             prefetch(ahead)
             if last_byte > CACHE_LINE:  # the processor itself follows a longer run
                 prefetch(ahead + CACHE_LINE)
             prefetch(ahead + last_byte)
-            starts[lane] = <const packed_t*>(<const char*>data + rows[min(i + lane, count - 1)] * row_stride)
+            row = row_number(rows, min(i + lane, count - 1))
+            starts[lane] = <const packed_t*>(<const char*>data + row * row_stride)
         turn_rows(&starts[0], columns, values + i, stride)
 
 

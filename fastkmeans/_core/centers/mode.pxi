@@ -100,7 +100,7 @@ cdef class Mode(SweepingRule):
         cdef Py_ssize_t cluster, j
         cdef Arena arena = None  # holds the copies, only for as long as they are needed
         self.sweep(clusters.changed)
-        cdef Py_ssize_t parts = 1 if self.data.weights == NULL else 2
+        cdef Py_ssize_t parts = 2 if self.data.weighted else 1
         cdef Py_ssize_t room = max(self.data.n, min(<Py_ssize_t>COPY_BYTES // (8 * parts), self.data.n * DOUBLES))
         for cluster in range(self.k):
             for j in range(self.data.d if clusters.changed[cluster] and clusters.sizes[cluster] > PIECE_ROWS else 0):
@@ -136,7 +136,7 @@ cdef class Mode(SweepingRule):
         return 0
 
     cdef inline double* copy_of(self, Py_ssize_t column, Py_ssize_t tile) noexcept nogil:
-        return self.copies + column * self.crowd.size * (1 if self.data.weights == NULL else 2) + tile * PIECE_ROWS
+        return self.copies + column * self.crowd.size * (2 if self.data.weighted else 1) + tile * PIECE_ROWS
 
     cdef inline uint16_t* starts_of(self, Py_ssize_t column, Py_ssize_t tile) noexcept nogil:
         return self.bucket_starts + (column * self.tile_count + tile) * ((1 << self.bucket_bits) + 1)
@@ -145,7 +145,7 @@ cdef class Mode(SweepingRule):
         cdef Py_ssize_t i, j, position, size = self.crowd.size, offset = index * PIECE_ROWS
         cdef Tile tile = self.gather(&self.crowd, offset, min(size - offset, <Py_ssize_t>PIECE_ROWS), thread)
         cdef int bits = self.bucket_bits
-        cdef bint weighted = self.data.weights != NULL
+        cdef bint weighted = self.data.weighted
         cdef uint16_t buckets[PIECE_ROWS]
         cdef uint16_t* starts
         cdef const double* values
@@ -179,7 +179,7 @@ cdef class Mode(SweepingRule):
         """Return False if the counter filled up. The values that it holds are then struck out."""
         cdef Counter counter = self.counter(2 * self.crowd.size >> self.bucket_bits, thread)
         cdef Py_ssize_t tile, i, size = self.crowd.size
-        cdef bint complete = True, weighted = self.data.weights != NULL
+        cdef bint complete = True, weighted = self.data.weighted
         cdef const uint16_t* starts
         cdef double* copy
         for tile in range(self.tile_count):

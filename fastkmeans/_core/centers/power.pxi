@@ -24,6 +24,7 @@ cdef class PowerCenter(SweepingRule):
     def __init__(self, Dataset data, Py_ssize_t k):
         CenterRule.__init__(self, data, k)
         cdef Py_ssize_t strip = min(data.d, <Py_ssize_t>STRIP_COLUMNS)
+        self.allows_bands = True
         self.allocate(strip, strip * sizeof(RootSearch), strip * sizeof(Pulls), False)
         self.p, self.forecast = data.metric.power, Forecast(data, k)
 
@@ -57,16 +58,24 @@ cdef class PowerCenter(SweepingRule):
         cdef const RootSearch* search = <RootSearch*>job.state
         cdef Py_ssize_t j
         for j in range(job.columns):
-            if not search[j].finished:
-                self.add_pulls(tile, tile.values + j * tile.stride, search[j].at, <Pulls*>summary + j)
+            if search[j].finished:
+                continue
+            if self.p == 3:  # the usual powers are compiled apart
+                self.add_pulls(tile, j, search[j].at, CUBES, 1, <Pulls*>summary + j)
+            elif self.p == 1.5:
+                self.add_pulls(tile, j, search[j].at, HALF_POWERS, -0.5, <Pulls*>summary + j)
+            else:
+                self.add_pulls(tile, j, search[j].at, self.data.metric.fold, self.p - 2, <Pulls*>summary + j)
         return True
 
-    cdef void add_pulls(self, const Tile* tile, const double* values, double at, Pulls* pulls) noexcept nogil:
+    cdef inline void add_pulls(
+        self, const Tile* tile, Py_ssize_t column, double at, FoldName fold, double exponent, Pulls* pulls
+    ) noexcept nogil:
         cdef Doubles lowest = doubles(pulls.lowest), highest = doubles(pulls.highest), zero = doubles(0)
         cdef Doubles down = zero, up = zero, down_slope = zero, up_slope = zero, cost = zero, total = zero
-        cdef Doubles scale, offset, distance, weight, slope, pull, below
-        cdef double exponent = self.p - 2
-        cdef FoldName fold = self.data.metric.fold
+        cdef Doubles scale, offset, distance, weight, slope, part, below
+        cdef const double* values = tile.values + column * tile.stride
+        cdef const char* upcoming = tile.upcoming + column * ceil_div(tile.count, DOUBLES) * tile.fetch_step
         cdef Py_ssize_t i
         for i from 0 <= i < tile.count by DOUBLES:
             lowest, highest = lowest.min(load_doubles(values + i)), highest.max(load_doubles(values + i))
@@ -74,14 +83,16 @@ cdef class PowerCenter(SweepingRule):
         self.extend_reach(pulls, min(max(at - pulls.lowest, pulls.highest - at), DBL_MAX))
         scale = doubles(1 / pulls.reach)
         for i from 0 <= i < tile.count by DOUBLES:
+            prefetch(upcoming)
+            upcoming += tile.fetch_step
             offset, weight = load_doubles(values + i) - doubles(at), load_doubles(tile.weights + i)
             distance, below = (offset.abs() * scale).min(doubles(1)), offset.less(zero)
             slope = power_for(fold, distance, exponent) * weight
-            pull = slope * distance
-            down, up = below.select(down + pull, down), below.select(up, up + pull)
-            down_slope = below.select(down_slope + slope, down_slope)
-            up_slope = below.select(up_slope, up_slope + slope)
-            cost, total = cost.add_product(pull, distance), total + weight
+            cost, total = cost.add_product(slope * distance, distance), total + weight
+            part = slope.keep(below)
+            down, down_slope = down.add_product(part, distance), down_slope + part
+            part = slope.flip(part)
+            up, up_slope = up.add_product(part, distance), up_slope + part
         add_sums(pulls, Pulls(0, 0, 0, total.sum(), down.sum(), up.sum(), down_slope.sum(), up_slope.sum(), cost.sum()))
 
     cdef void extend_reach(self, Pulls* pulls, double reach) noexcept nogil:

@@ -25,6 +25,9 @@ cdef class CenterRule:
     ) noexcept nogil:
         """Hear of `Partition.transfer`, during the labelling pass."""
 
+    def rest(self):
+        """Free what is needed only during an update, since none will come for a while."""
+
     cdef int prepare(self, const Clusters* clusters) except -1:
         """Do any work that comes before the centres are placed."""
         return 0

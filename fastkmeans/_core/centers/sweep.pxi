@@ -3,15 +3,26 @@
 # A *job* is a strip of one cluster's columns. If its members fit one tile, a single task reads them once
 # and solves it. Otherwise it is cut into *pieces*: each pass scans them in parallel into one *summary*
 # each, and the rule then reads those in order. The cuts depend on the data alone, never on the threads.
+#
+# If the rule allows, the largest jobs are all cut at the same rows of X, into *bands*. One task can then
+# take a band for all of them, and read X in order.
 
 cdef enum:
     STRIP_COLUMNS = 16  # for rules that treat each column alone: a cache line of float32
     PIECE_ROWS = 8192
     PIECE_VALUES = PIECE_ROWS * STRIP_COLUMNS
     MAX_PIECES = 64
-    STREAM_ROWS = 256  # a piece is read in tiles that stay near the processor
+    # A piece is read in tiles that stay near the processor: the larger of these.
+    STREAM_ROWS = 128
+    STREAM_VALUES = 2048
     WAVE_BYTES = 1 << 23  # large jobs run together until their summaries fill this
     WAVE_JOBS = 256
+    EVERY_BANDED_JOB = -1
+    BANDS_PER_THREAD = 4  # fewer would leave threads idle, so each job's are then tasks of their own
+    FETCH_AHEAD_BYTES = 1 << 16
+
+cdef double FETCH_PACE = 1.25  # of the reading, so that it gets ahead
+cdef double FETCHED_SHARE = 0.4  # of X's values; if a pass needs fewer, it does not fetch whole bands
 
 
 cdef struct Job:
@@ -21,7 +32,7 @@ cdef struct Job:
     double* center  # from column `first`: the old centre, until the rule overwrites it
     void* state
     char* summaries
-    bint finished
+    bint banded, finished
 
 
 @cython.internal
@@ -30,24 +41,29 @@ cdef class SweepingRule(CenterRule):
 
     cdef Members members
     cdef bint exact_weights, single
-    cdef Py_ssize_t strip, strips, piece_rows, state_bytes, summary_bytes
+    cdef bint allows_bands  # they make more pieces, so summaries must be small
+    cdef Py_ssize_t strip, strips, piece_rows, stream_rows, bands, state_bytes, summary_bytes
     cdef double* targets  # [cluster][column]
     cdef Py_ssize_t* small  # the clusters that fit one tile
     cdef Job* wave
     cdef Py_ssize_t wave_size
+    cdef double banded_share  # of X's values, in the wave's banded jobs
     cdef Py_ssize_t* piece_jobs  # [task][job of the wave, piece]
     cdef char* pool  # the wave's states and summaries
     cdef Py_ssize_t pool_bytes
     cdef Buffers tiles, row_buffers, states
-    cdef Arena arena
+    cdef Arena arena, pool_arena
 
     cdef int allocate(
         self, Py_ssize_t strip, Py_ssize_t state_bytes, Py_ssize_t summary_bytes, bint exact_weights
     ) except -1:
         cdef Dataset data = self.data
+        cdef Py_ssize_t longest
         self.members, self.arena, self.exact_weights = Members(data, self.k), Arena(), exact_weights
         self.strip, self.strips = strip, ceil_div(data.d, strip)
         self.piece_rows = min(round_up(ceil_div(PIECE_VALUES, strip), DOUBLES), <Py_ssize_t>PIECE_ROWS)
+        self.stream_rows = min(self.piece_rows, max(<Py_ssize_t>STREAM_ROWS, round_up(STREAM_VALUES // strip, DOUBLES)))
+        self.bands = self.pieces_for(data.n)
         self.state_bytes, self.summary_bytes = round_up(state_bytes, CACHE_LINE), round_up(summary_bytes, CACHE_LINE)
         self.targets = <double*>self.arena.empty(self.k * data.d, sizeof(double))
         self.small = <Py_ssize_t*>self.arena.empty(self.k, sizeof(Py_ssize_t))
@@ -55,12 +71,16 @@ cdef class SweepingRule(CenterRule):
         self.row_buffers = self.scratch(DOUBLES * round_up(strip, DOUBLES))
         self.states = self.scratch((self.state_bytes + self.summary_bytes) // sizeof(double))
         if data.n > self.piece_rows:
-            self.pool_bytes = self.state_bytes + self.pieces_for(data.n) * self.summary_bytes
-            self.pool_bytes = max(self.pool_bytes, min(<Py_ssize_t>WAVE_BYTES, 2 * self.strips * self.pool_bytes))
-            self.pool = <char*>self.arena.empty(self.pool_bytes, 1)
+            self.pool_bytes = self.state_bytes + self.bands * self.summary_bytes
+            longest = self.strips * (self.k if self.allows_bands else 2)  # jobs that may have every piece
+            self.pool_bytes = max(self.pool_bytes, min(<Py_ssize_t>WAVE_BYTES, longest * self.pool_bytes))
             self.wave = <Job*>self.arena.empty(WAVE_JOBS, sizeof(Job))
             self.piece_jobs = <Py_ssize_t*>self.arena.empty(2 * WAVE_JOBS * MAX_PIECES, sizeof(Py_ssize_t))
         return 0
+
+    def rest(self):
+        self.members.forget()
+        self.pool_arena = None
 
     cdef Buffers scratch(self, Py_ssize_t count) except *:
         return self.arena.scratch(self.data.threads, count)
@@ -122,6 +142,9 @@ cdef class SweepingRule(CenterRule):
         job.start = self.members.starts[cluster]
         job.size = self.members.starts[cluster + 1] - job.start
         job.pieces = self.pieces_for(job.size)
+        job.banded = self.allows_bands and job.pieces > 1 and job.size >= self.bands * self.stream_rows
+        if job.banded:
+            job.pieces = self.bands
         job.center = self.target(cluster) + job.first
         job.state = NULL
         job.summaries = NULL
@@ -133,6 +156,7 @@ cdef class SweepingRule(CenterRule):
         cdef Tile tile
         tile.weights, tile.count, tile.stride = buffer_of(self.tiles, thread), count, stride
         tile.values = tile.weights + stride
+        tile.upcoming, tile.fetch_step = <const char*>tile.weights, 0
         self.members.read_weights(job.start + offset, job.cluster, self.exact_weights, &tile)
         self.members.read_values(
             job.start + offset, job.first, job.columns, &tile, buffer_of(self.row_buffers, thread)
@@ -143,7 +167,11 @@ cdef class SweepingRule(CenterRule):
         """Run the jobs of the wanted clusters."""
         cdef Py_ssize_t cluster, strip, needed, small = 0, used = 0
         cdef Job job
+        cdef Arena arena
         self.wave_size = 0
+        if self.pool_arena is None:
+            arena = Arena()
+            self.pool, self.pool_arena = <char*>arena.empty(self.pool_bytes, 1), arena
         for cluster in range(self.k):
             for strip in range(self.strips if wanted[cluster] else 0):
                 job = self.job_for(cluster, strip)
@@ -171,16 +199,9 @@ cdef class SweepingRule(CenterRule):
         self.solve(&job, &tile, thread)
 
     cdef int run_wave(self) except -1:
-        cdef Py_ssize_t index, piece, tasks, left
+        cdef Py_ssize_t index, left
         while self.wave_size:
-            tasks = 0
-            # Piece by piece, so that neighbouring tasks read the same stretch of X.
-            for piece in range(MAX_PIECES):
-                for index in range(self.wave_size):
-                    if piece < self.wave[index].pieces:
-                        self.piece_jobs[2 * tasks], self.piece_jobs[2 * tasks + 1] = index, piece
-                        tasks += 1
-            parallel_for(piece_task, <void*>self, tasks, self.data.threads)
+            parallel_for(piece_task, <void*>self, self.list_pieces(), self.data.threads)
             parallel_for(advance_task, <void*>self, self.wave_size, self.data.threads)
             left = 0
             for index in range(self.wave_size):
@@ -189,17 +210,72 @@ cdef class SweepingRule(CenterRule):
             self.wave_size = left
         return 0
 
-    cdef void scan_piece(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef const Job* job = self.wave + self.piece_jobs[2 * task]
-        cdef Py_ssize_t piece = self.piece_jobs[2 * task + 1], step = min(self.piece_rows, <Py_ssize_t>STREAM_ROWS)
-        cdef Py_ssize_t offset = job.size * piece // job.pieces, end = job.size * (piece + 1) // job.pieces
+    cdef Py_ssize_t list_pieces(self) noexcept:
+        """Fill `piece_jobs` for a pass, so that neighbouring tasks read the same stretch of X. Returns how many."""
+        cdef Py_ssize_t index, piece, tasks = 0
+        cdef const Job* job
+        self.banded_share = 0
+        for index in range(self.wave_size if self.bands >= BANDS_PER_THREAD * self.data.threads else 0):
+            job = self.wave + index
+            self.banded_share += job.banded * <double>job.size * job.columns / self.data.n / self.data.d
+        for piece in range(self.bands):
+            if self.banded_share:
+                self.piece_jobs[2 * tasks], self.piece_jobs[2 * tasks + 1] = EVERY_BANDED_JOB, piece
+                tasks += 1
+            for index in range(self.wave_size):
+                if piece < self.wave[index].pieces and not (self.wave[index].banded and self.banded_share):
+                    self.piece_jobs[2 * tasks], self.piece_jobs[2 * tasks + 1] = index, piece
+                    tasks += 1
+        return tasks
+
+    cdef inline Py_ssize_t piece_start(self, const Job* job, Py_ssize_t piece) noexcept nogil:
+        if job.banded:
+            return self.members.count_before(job.cluster, self.data.n * piece // job.pieces)
+        return job.size * piece // job.pieces
+
+    cdef void scan_piece(self, const Job* job, Py_ssize_t piece, int thread) noexcept nogil:
+        cdef Py_ssize_t offset, end = self.piece_start(job, piece + 1)
         cdef Tile tile
         self.clear(job, self.summary(job, piece))
-        while offset < end:
-            tile = self.gather(job, offset, min(step, end - offset), thread)
+        for offset from self.piece_start(job, piece) <= offset < end by self.stream_rows:
+            tile = self.gather(job, offset, min(self.stream_rows, end - offset), thread)
             if not self.scan(job, &tile, self.summary(job, piece), thread):
                 break
-            offset += step
+
+    cdef void scan_band(self, Py_ssize_t band, int thread) noexcept nogil:
+        """`scan_piece` for every banded job, taking their tiles in the order of their last rows."""
+        cdef Py_ssize_t[WAVE_JOBS] offsets, ends, last_rows
+        cdef Py_ssize_t index, first, count, row_bytes = self.data.rows.row_stride, fetched = 0, fetch_step = 0
+        cdef const Job* job
+        cdef Tile tile
+        if self.data.rows.gapless and self.banded_share > FETCHED_SHARE:
+            fetch_step = <Py_ssize_t>(FETCH_PACE * DOUBLES * row_bytes / (self.data.d * self.banded_share))
+        for index in range(self.wave_size):
+            job, offsets[index], ends[index] = self.wave + index, 0, 0
+            if job.banded:
+                offsets[index], ends[index] = self.piece_start(job, band), self.piece_start(job, band + 1)
+                self.clear(job, self.summary(job, band))
+            last_rows[index] = self.last_row(job, offsets[index], ends[index])
+        while True:
+            first = min_element(&last_rows[0], &last_rows[0] + self.wave_size) - &last_rows[0]
+            job, count = self.wave + first, min(self.stream_rows, ends[first] - offsets[first])
+            if count <= 0:
+                return
+            tile = self.gather(job, offsets[first], count, thread)
+            if fetch_step:
+                fetched = max(fetched, last_rows[first] * row_bytes)
+                if fetched < last_rows[first] * row_bytes + FETCH_AHEAD_BYTES:
+                    tile.upcoming, tile.fetch_step = self.data.rows.data + fetched, fetch_step
+                    fetched += tile.fetch_step * job.columns * ceil_div(count, DOUBLES)
+            self.scan(job, &tile, self.summary(job, band), thread)
+            offsets[first] += count
+            last_rows[first] = self.last_row(job, offsets[first], ends[first])
+
+    cdef inline Py_ssize_t last_row(self, const Job* job, Py_ssize_t offset, Py_ssize_t end) noexcept nogil:
+        """Of the tile that starts at member number `offset`, or n if there is none."""
+        if offset >= end:
+            return self.data.n
+        return row_number(self.members.rows, job.start + min(offset + self.stream_rows, end) - 1)
 
 
 cdef void small_job_task(void* rule, Py_ssize_t task, int thread) noexcept nogil:
@@ -207,7 +283,11 @@ cdef void small_job_task(void* rule, Py_ssize_t task, int thread) noexcept nogil
 
 
 cdef void piece_task(void* rule, Py_ssize_t task, int thread) noexcept nogil:
-    (<SweepingRule>rule).scan_piece(task, thread)
+    cdef const Py_ssize_t* place = (<SweepingRule>rule).piece_jobs + 2 * task
+    if place[0] == EVERY_BANDED_JOB:
+        (<SweepingRule>rule).scan_band(place[1], thread)
+    else:
+        (<SweepingRule>rule).scan_piece((<SweepingRule>rule).wave + place[0], place[1], thread)
 
 
 cdef void advance_task(void* rule, Py_ssize_t index, int thread) noexcept nogil:

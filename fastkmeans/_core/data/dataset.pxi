@@ -43,8 +43,9 @@ cdef class Dataset:
     cdef readonly bint sparse
     cdef readonly bint has_sound_weights  # finite, none negative and not all zero
     cdef Py_ssize_t width, batch, stripes
-    cdef const double[::1] weight_view
-    cdef const double* weights  # NULL for equal weights
+    cdef bint weighted
+    cdef Rows weight_column  # keeps `weights` alive
+    cdef Weights weights
     cdef double weight_scale, lightest  # weights * weight_scale lie in [lightest, 1)
     cdef uint8_t* roles  # NULL until surveyed
     cdef double* origin
@@ -55,15 +56,18 @@ cdef class Dataset:
     cdef Arena arena
 
     def __init__(self, Rows rows, Metric metric, int threads, weights=None, bint oriented=True, Rows landmarks=None):
-        """`landmarks` are rows to place the origin among, if not the dataset's own."""
+        """`weights` are contiguous float32 or float64.
+
+        `landmarks` are rows to place the origin among, if not the dataset's own.
+        """
         self.rows, self.metric, self.threads, self.arena = rows, metric, threads, Arena()
         self.n, self.d, self.width = rows.n, rows.d, rows.width
         self.oriented = oriented and metric.direction != AS_GIVEN
         self.unit = self.cost_unit = self.weight_scale = self.lightest = 1
         self.has_sound_weights = True
         if weights is not None:
-            self.weight_view = aligned(weights)
-            self.weights = &self.weight_view[0]
+            self.weighted, self.weight_column = True, Rows(aligned(weights)[:, None])
+            self.weights = Weights(self.weight_column.data, self.weight_column.layout == PACKED_FLOAT32)
             self.scale_weights()
         # Stripes do not depend on the thread count, so sums over them do not either.
         self.stripes = max(1, min(self.n * self.width // STRIPE_VALUES, self.n // STRIPE_ROWS))
@@ -84,7 +88,7 @@ cdef class Dataset:
 
     cdef inline double weight(self, Py_ssize_t row) noexcept nogil:
         """A row's weight, scaled so that no sum of weights overflows."""
-        return 1 if self.weights == NULL else self.weights[row] * self.weight_scale
+        return weight_at(self.weights, row) * self.weight_scale if self.weighted else 1
 
     cdef inline Py_ssize_t stripe_start(self, Py_ssize_t stripe) noexcept nogil:
         return self.n * stripe // self.stripes

@@ -28,7 +28,7 @@ cdef enum CellField:
 cdef bint suits_cells(Screen screen, Dataset core, Py_ssize_t k) noexcept:
     """This sets the size of the blocks too, so it must not depend on the threads or the cache."""
     cdef Dataset data = screen.data
-    cdef Py_ssize_t j, code_bytes = sizeof(float) * (data.d + (data.weights != NULL))
+    cdef Py_ssize_t j, code_bytes = sizeof(float) * (data.d + data.weighted)
     if not (type(screen) is Screen and data.metric.fold == SQUARES and data.d <= CELL_MAX_COLUMNS):
         return False
     if data.n < CELL_MIN_ROWS << data.d or k < CELL_MIN_SEEDS << data.d:
@@ -56,7 +56,7 @@ cdef class CellGains(Gains):
         super().__init__(screen, trials, block_rows)
         cdef Arena arena = self.arena
         cdef int threads = self.data.threads
-        self.columns, self.cell_words = self.data.d, CELL_ROWS * (self.data.d + (self.data.weights != NULL))
+        self.columns, self.cell_words = self.data.d, CELL_ROWS * (self.data.d + self.data.weighted)
         self.block_cells = round_up(ceil_div(block_rows, CELL_ROWS), FLOATS)
         cdef Py_ssize_t block, cells = self.blocks * self.block_cells, size = self.block_cells * self.cell_words
         cdef Py_ssize_t lent = min(screen.capacity * screen.words // size, self.blocks) if alone else 0
@@ -121,7 +121,7 @@ cdef class CellGains(Gains):
             self.field(block, CELL_FIELDS + 2 * j + 1)[cell] = largest_of(out + j * CELL_ROWS, CELL_ROWS)
         self.field(block, CELL_SIZE)[cell] = largest_of(sizes, CELL_ROWS)
         self.field(block, CELL_MASS)[cell] = CELL_ROWS
-        if self.data.weights != NULL:
+        if self.data.weighted:
             for i in range(CELL_ROWS):
                 out[columns * CELL_ROWS + i] = self.data.weight(counted.start + rows[i])
             self.field(block, CELL_MASS)[cell] *= largest_of(out + columns * CELL_ROWS, CELL_ROWS) + FLT_MIN
@@ -186,7 +186,7 @@ cdef class CellGains(Gains):
         cdef Floats saved, cell_gain, gain = floats(0)
         cdef double* estimate = self.estimates + 2 * (block * self.trials + trial)
         cdef double total, doubt = 0
-        cdef bint weighted = self.data.weights != NULL
+        cdef bint weighted = self.data.weighted
         for i in range(count):
             self.fetch_cell(block, near[min(i + CELLS_AHEAD, count - 1)])
             cell, cell_gain = near[i], floats(0)

@@ -211,8 +211,8 @@ cdef class Mover:
         copy_point(self.partition.book.center(0), self.k * width, self.means)
         memset(self.targets, 0xff, self.data.n * sizeof(int32_t))
         for row in range(self.k):
-            self.masses[row] = self.partition.sizes[row] if self.data.weights == NULL else 0
-        for row in range(self.data.n if self.data.weights != NULL else 0):
+            self.masses[row] = 0 if self.data.weighted else self.partition.sizes[row]
+        for row in range(self.data.n if self.data.weighted else 0):
             if self.partition.roles[row] == COUNTED:
                 self.masses[self.partition.labels[row]] += self.data.weight(row)
         self.mark_prospects()
@@ -247,7 +247,7 @@ cdef class Mover:
         cdef Doubles weight = doubles(1), least = doubles(lightest), mass, upper, lower
         cdef unsigned open_rows
         for row from 0 <= row < block.count by DOUBLES:
-            if self.data.weights != NULL:
+            if self.data.weighted:
                 for lane in range(DOUBLES):
                     weights[lane] = self.data.weight(block.start + min(row + lane, block.count - 1))
                 weight = load_doubles(weights)

@@ -48,13 +48,12 @@ cdef class Potential:
     cdef inline double mass(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """The weighted cost of some adjacent rows."""
         cdef Py_ssize_t row, whole = stop - (stop - start) % DOUBLES
-        cdef const double* weights = self.data.weights
         cdef Doubles costs, total = doubles(0), other = doubles(0)
         cdef double rest = 0
         for row from start <= row < whole by DOUBLES:
             costs = load_doubles(self.costs + row)
-            if weights != NULL:
-                costs = costs * (load_doubles(weights + row) * doubles(self.data.weight_scale))
+            if self.data.weighted:
+                costs = costs * (weights_from(self.data.weights, row) * doubles(self.data.weight_scale))
             total, other = other, total + costs
         for row in range(whole, stop):
             rest += self.data.weight(row) * self.costs[row]

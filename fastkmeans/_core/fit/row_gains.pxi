@@ -213,7 +213,7 @@ cdef class RowGains(Gains):
         margins.power, space.scorer.in_place = power, False
         memset(weights, 0, sizeof(weights))
         for row from start <= row < stop by PACK:
-            for lane in range(min(<Py_ssize_t>PACK, stop - row) if self.data.weights != NULL else 0):
+            for lane in range(min(<Py_ssize_t>PACK, stop - row) if self.data.weighted else 0):
                 weights[lane] = self.data.weight(row + lane)
             prefetch_bytes(reach + row + STREAM_AHEAD * PACK, PACK * sizeof(float))
             prefetch_bytes(packs + (row + STREAM_AHEAD * PACK) * words, fetched)
@@ -246,7 +246,7 @@ cdef class RowGains(Gains):
                 reach[lane] = block_reach[listed[first + lane]]
             for lane in range(lanes, PACK):
                 reach[lane] = -1
-            for lane in range(lanes if self.data.weights != NULL else 0):
+            for lane in range(lanes if self.data.weighted else 0):
                 weights[lane] = self.data.weight(start + listed[first + lane])
             self.add_gains(space, &margins, reach, weights, self.prospects_of(block, 0) + first // PACK)
 
@@ -267,7 +267,7 @@ cdef class RowGains(Gains):
         for half in range(PACK_VECTORS):
             distance = load_floats(reach + half * FLOATS)
             slack = slack_for(margins, self.screen.packed_word(scorer, 0, half))
-            weight[half] = floats(1) if self.data.weights == NULL else load_floats(weights + half * FLOATS)
+            weight[half] = load_floats(weights + half * FLOATS) if self.data.weighted else floats(1)
             cost[half] = raise_to(distance, margins.power)
             ceiling[half] = highest_score(margins, &slack, distance)
             margin[half] = score_error(margins, &slack, distance) + cost[half] * floats(GAIN_ROUNDING)

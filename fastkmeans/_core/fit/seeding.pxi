@@ -154,7 +154,7 @@ cdef class Seeder:
         cdef double* x = buffer_of(self.points, thread)
         cdef double cost, weight, total = 0
         cdef Py_ssize_t i, row, count, seed = self.gains.n_seeds
-        cdef bint weighted = self.data.weights != NULL, reaches = committing and self.gains.reach != NULL
+        cdef bint weighted = self.data.weighted, reaches = committing and self.gains.reach != NULL
         cdef float* old_reach = self.gains.reach + rows.start if reaches else NULL
         cdef int32_t* nearest = self.gains.nearest + rows.start if reaches else NULL
         self.data.prefetch_batch(rows)

@@ -36,7 +36,7 @@ def adopt_grid(Partition partition, grid):
     cdef Mean mean
     for j in range(data.d):
         data.statistic(HIGHEST)[j], data.statistic(LOWEST)[j] = highest[j], lowest[j]
-    if data.weights != NULL:
+    if data.weighted:
         data.weight_scale = reciprocal_power_of_two(grid.heaviest)
         data.lightest = grid.lightest * data.weight_scale
     data.cost_unit = grid.cost_unit
