@@ -78,6 +78,11 @@ def _embeddings() -> Iterator[Problem]:
     yield replace(problem, name="blobs, cosine", metric="cosine")
 
 
+def _whole_numbers() -> Iterator[Problem]:
+    n, d, k = BLOBS[-1]
+    yield workloads.fixed_problem("blobs, rounded", workloads.blobs(n, d, k, 2).round(), k)
+
+
 def tables(options: Options) -> Iterator[Table]:
     yield Table(
         "Choosing k",
@@ -94,6 +99,6 @@ def tables(options: Options) -> Iterator[Table]:
             Entry("fastkmeans", partial(_silhouette, ours=True)),
             Entry("sklearn", partial(_silhouette, ours=False)),
         ],
-        chain(_problems(options, SILHOUETTE_SETS), _embeddings()),
+        chain(_problems(options, SILHOUETTE_SETS), _whole_numbers(), _embeddings()),
         compares_costs=False,
     )
