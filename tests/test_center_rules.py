@@ -190,6 +190,14 @@ def test_power_centers_match_scipy(p, kind, n):
     assert (np.abs(center - expected) <= 1e-7 * np.abs(X - expected).mean(axis=0)).all()
 
 
+@pytest.mark.parametrize("p", [1.5, 3, 7.3])
+@pytest.mark.parametrize("start", [-1e15, -1e9, 1e3, 1e9])
+def test_power_centers_from_a_start_far_outside_the_rows(start, p, dtype):
+    x = np.random.default_rng(0).exponential(size=SMALL).astype(dtype)
+    center = center_of(x[:, None], init=[[start]], metric="minkowski", p=p)
+    assert center.item() == pytest.approx(power_center(np.float64(x), np.ones(SMALL), p), rel=2e-7)
+
+
 @pytest.mark.parametrize("kind", ["equal", "skewed"])
 @pytest.mark.parametrize(("p", "n"), [(1.1, SMALL), (1.5, LARGE), (3, LARGE), (3.3, SMALL), (60, SMALL)])
 def test_forecasts_leave_power_centers_as_accurate(p, n, kind):

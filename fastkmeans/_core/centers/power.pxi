@@ -161,6 +161,10 @@ cdef class PowerCenter(SweepingRule):
         ):
             search.at = self.round_towards(at + newton, start)
             return True
+        # From far outside, all the rows may lie within the tolerance, yet the probe is no answer.
+        if not pulls.lowest <= at <= pulls.highest:
+            search.at = self.round(midpoint(pulls.lowest, pulls.highest))
+            return False
         if high - low <= 2 * tolerance or self.neighbor(low, high) >= high:
             search.at = search.low.at if search.low.log_cost <= search.high.log_cost else search.high.at
             return True
