@@ -7,6 +7,15 @@ export PIP_DISABLE_PIP_VERSION_CHECK=1
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# The fastest instruction set that this processor has.
+best_instruction_set() {
+    case $(g++ -march=native -dM -E -x c++ /dev/null) in
+        *__AVX512VNNI__*) echo avx512 ;;
+        *__AVX2__*) echo avx2 ;;
+        *) echo baseline ;;
+    esac
+}
+
 step() {
     printf '\n== %s (%d s)\n' "$1" "$SECONDS"
 }
